@@ -1,0 +1,20 @@
+"""The consistency harness: exported ops against PyTorch, on OpInfo samples. See docs/testing.md."""
+
+from torchlib.testing._torch import OpInfo, SampleInput
+from torchlib.testing.catalog import opinfo
+from torchlib.testing.results import Outcome
+from torchlib.testing.rule import judge, plant, repair, skip, xfail
+from torchlib.testing.sample import Sample
+
+__all__ = [
+    "OpInfo",
+    "Outcome",
+    "Sample",
+    "SampleInput",
+    "judge",
+    "opinfo",
+    "plant",
+    "repair",
+    "skip",
+    "xfail",
+]

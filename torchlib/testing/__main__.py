@@ -1,0 +1,3 @@
+from torchlib.testing.cli import main
+
+raise SystemExit(main())

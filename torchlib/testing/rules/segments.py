@@ -1,0 +1,39 @@
+"""Ops whose offsets or lengths must fit their data, which eager does not always check."""
+
+from dataclasses import replace
+
+import torch
+
+from torchlib.testing import Sample, repair
+
+
+def bag_offsets(sample: Sample) -> Sample | None:
+    offsets = sample.kwargs.get("offsets")
+    if offsets is None:
+        return sample
+    if not offsets.numel():
+        return None
+    count = sample.args[0].numel()
+    offsets = torch.randint_like(offsets, count + 1).sort().values
+    if sample.kwargs.get("include_last_offset"):
+        offsets[-1] = count
+    offsets[0] = 0
+    return replace(sample, kwargs={**sample.kwargs, "offsets": offsets})
+
+
+def segment_bounds(sample: Sample) -> Sample | None:
+    name = "lengths" if "lengths" in sample.kwargs else "offsets"
+    old, axis = sample.kwargs[name], sample.kwargs["axis"]
+    segments = old.shape[-1] - (name == "offsets")
+    if segments < 1 or old.shape[:-1] != sample.input.shape[:axis]:
+        return None
+    size = sample.input.shape[axis]
+    offsets = torch.randint(size + 1, (*old.shape[:-1], segments + 1), dtype=old.dtype).sort().values
+    offsets[..., 0], offsets[..., -1] = 0, size
+    return replace(sample, kwargs={**sample.kwargs, name: offsets.diff() if name == "lengths" else offsets})
+
+
+RULES = [
+    repair("nn.functional.embedding_bag", bag_offsets),
+    repair("_segment_reduce.*", segment_bounds),
+]

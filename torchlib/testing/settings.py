@@ -1,0 +1,38 @@
+"""What a run is asked to do."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+DTYPES = (
+    *("float16", "bfloat16", "float32", "float64"),
+    *("int8", "int16", "int32", "int64", "uint8", "bool"),
+    *("complex64", "complex128"),
+)
+MODES = ("static", "dynamic", "extreme")
+EXPORTERS = ("torchlib", "table", "stock")
+RUNTIMES = ("onnxruntime", "reference")
+
+
+def dtype_name(dtype: object) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+class Pair(NamedTuple):
+    """An op and a dtype in one mode: the unit that is scheduled and scored."""
+
+    op: str
+    dtype: str
+    mode: str
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything besides the pair that decides its results. Each field is also a command-line option."""
+
+    exporter: str = "torchlib"
+    runtime: str = "onnxruntime"
+    opset: int | None = None
+    target: str | None = None
+    seed: int = 0
+    samples: int | None = None
+    load: tuple[str, ...] = ()
