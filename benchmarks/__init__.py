@@ -1,0 +1,1 @@
+"""Side-by-side measurements of torchlib and `torch.onnx.export`."""

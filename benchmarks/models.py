@@ -1,0 +1,112 @@
+"""Real models with dynamic sizes, for the tests and the benchmarks. Weights come from Hugging Face."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import transformers
+
+
+@dataclasses.dataclass
+class Case:
+    model: torch.nn.Module
+    inputs: Callable[[int, int], tuple[Any, ...]]
+    """From a batch size and a length."""
+    dynamic_shapes: tuple[Any, ...]
+
+
+class Call(torch.nn.Module):
+    """Gives a model positional inputs and a single output."""
+
+    def __init__(self, model: torch.nn.Module, names: list[str], **fixed: Any) -> None:
+        super().__init__()
+        self.model, self.names, self.fixed = model, names, fixed
+        self.eval()
+
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+        return self.model(**dict(zip(self.names, inputs)), **self.fixed)[0]
+
+
+class CachedDecoder(torch.nn.Module):
+    """One decoding step, with the keys and values of every layer as inputs and outputs."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+        self.eval()
+
+    def forward(self, ids: torch.Tensor, mask: torch.Tensor, past: list[tuple[torch.Tensor, torch.Tensor]]) -> Any:
+        cache = transformers.DynamicCache()
+        for layer, (keys, values) in enumerate(past):
+            cache.update(keys, values, layer)
+        logits = self.model(input_ids=ids, attention_mask=mask, past_key_values=cache).logits
+        return logits, [(layer.keys, layer.values) for layer in cache.layers]
+
+
+TEXT = {0: "batch", 1: "length"}
+TARGET = {0: "batch", 1: "target_length"}
+
+
+def tokens(batch: int, length: int) -> tuple[torch.Tensor, torch.Tensor]:
+    mask = torch.ones(batch, length, dtype=torch.int64)
+    mask[1:, -2:] = 0
+    return torch.randint(5, 500, (batch, length)), mask
+
+
+def text_case(model: torch.nn.Module, **fixed: Any) -> Case:
+    return Case(Call(model, ["input_ids", "attention_mask"], **fixed), tokens, ((TEXT, TEXT),))
+
+
+def image_case(model: torch.nn.Module, resizable: bool) -> Case:
+    def inputs(batch: int, length: int) -> tuple[torch.Tensor]:
+        return (torch.randn(batch, 3, *((160 + 8 * length, 256 - length) if resizable else (224, 224))),)
+
+    axes = {0: "batch", 2: "height", 3: "width"} if resizable else {0: "batch"}
+    return Case(Call(model, ["pixel_values"]), inputs, ((axes,),))
+
+
+def minilm() -> Case:
+    return text_case(transformers.AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2"))
+
+
+def distilgpt2() -> Case:
+    return text_case(transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2"), use_cache=False)
+
+
+def t5() -> Case:
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained("google-t5/t5-small")
+    call = Call(model, ["input_ids", "attention_mask", "decoder_input_ids"], use_cache=False)
+    return Case(call, lambda b, n: (*tokens(b, n), tokens(b, n + 3)[0]), ((TEXT, TEXT, TARGET),))
+
+
+def resnet() -> Case:
+    return image_case(transformers.AutoModelForImageClassification.from_pretrained("microsoft/resnet-50"), True)
+
+
+def vit() -> Case:
+    return image_case(transformers.AutoModelForImageClassification.from_pretrained("google/vit-base-patch16-224"), False)
+
+
+def whisper() -> Case:
+    model = transformers.AutoModelForSpeechSeq2Seq.from_pretrained("openai/whisper-tiny")
+    call = Call(model, ["input_features", "decoder_input_ids"], use_cache=False)
+    return Case(call, lambda b, n: (torch.randn(b, 80, 3000), tokens(b, n)[0]), (({0: "batch"}, TARGET),))
+
+
+def llama(layers: int = 4) -> Case:
+    """With random weights."""
+    config = transformers.LlamaConfig(
+        vocab_size=1000, hidden_size=256, intermediate_size=688, num_hidden_layers=layers, num_attention_heads=8, num_key_value_heads=2
+    )
+
+    def inputs(batch: int, length: int) -> tuple[Any, ...]:
+        past = [tuple(torch.randn(batch, 2, length + 2, 32) for _ in range(2)) for _ in range(layers)]
+        return tokens(batch, length)[0], torch.ones(batch, 2 * length + 2, dtype=torch.int64), past
+
+    cached = {0: "batch", 2: "past"}
+    shapes = (TEXT, {0: "batch", 1: "total"}, [(cached, cached)] * layers)
+    return Case(CachedDecoder(transformers.LlamaForCausalLM(config)), inputs, shapes)
+
+
+REAL_MODELS = {build.__name__: build for build in (minilm, distilgpt2, t5, resnet, vit, whisper, llama)}

@@ -1,0 +1,84 @@
+"""Every private PyTorch name that torchlib uses."""
+
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+from torch._ops import HigherOrderOperator, OpOverload
+from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch.fx.experimental import _config as shape_config
+from torch.onnx import _flags as onnx_settings
+from torch.onnx._internal.exporter._flags import set_onnx_exporting_flag
+from torch.utils import _pytree as pytree
+
+__all__ = [
+    "ELEMENTWISE_TYPE_PROMOTION_KIND",
+    "FakeTensor",
+    "FakeTensorMode",
+    "HigherOrderOperator",
+    "OpOverload",
+    "decomposition_table",
+    "elementwise_dtypes",
+    "onnx_settings",
+    "pytree",
+    "set_onnx_exporting_flag",
+    "shape_config",
+]
+
+
+def schema_of(target: Any) -> Any:
+    """The ATen schema of an FX target, or None for a Python function."""
+    return target._schema if isinstance(target, OpOverload) else None
+
+
+def storage_id(tensor: torch.Tensor) -> int:
+    """Equal for tensors that share memory, fake ones included."""
+    return tensor.untyped_storage()._cdata
+
+
+def is_composite(target: Any) -> bool:
+    """Whether eager PyTorch itself runs this op as a sequence of other ops."""
+    return target._can_decompose()
+
+
+def python_dispatcher() -> Any:
+    """A context in which composite ops run their symbolic-shape implementations."""
+    from torch._dispatch.python import enable_python_dispatcher
+
+    return enable_python_dispatcher()
+
+
+def user_error() -> type[Exception]:
+    """What `torch.export` raises when the declared dynamic shapes need refining."""
+    from torch._dynamo.exc import UserError
+
+    return UserError
+
+
+def stock_tensor(opset: Any, **fields: Any) -> Any:
+    """A value of the kind that `torch.onnx.export` passes to translation functions."""
+    from torch.onnx._internal.exporter._tensors import SymbolicTensor
+
+    return SymbolicTensor(opset, **fields)
+
+
+def stock_recorder(opset: Any) -> Any:
+    """The evaluator under which `torch.onnx.export` calls translation functions."""
+    from torch.onnx._internal.exporter._building import OpRecorder
+
+    return OpRecorder(opset, {})
+
+
+def stock_op_names() -> set[Any]:
+    """The ops that `torch.onnx.export` translates without decomposing them."""
+    from torch.onnx._internal.exporter._registration import ONNXRegistry
+
+    return set(ONNXRegistry.from_torchlib().functions)
+
+
+def size_source(index: int) -> Any:
+    """What a shape environment needs in order to create a symbol."""
+    from torch._dynamo.source import ConstantSource
+
+    return ConstantSource(f"size{index}")

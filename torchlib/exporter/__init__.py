@@ -1,0 +1,1 @@
+"""From a module or an ExportedProgram to an ONNX model."""

@@ -1,0 +1,172 @@
+"""The bridge to `torch.onnx.export`: our ops in its translation table, and its tables in our export."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import onnx_ir as ir
+import onnxscript
+import torch
+
+from torchlib._torch import OpOverload, pytree, stock_op_names, stock_recorder, stock_tensor
+from torchlib.authoring.overload import arguments_of, name_of, target_of
+from torchlib.authoring.registry import all_overloads, overloads_of
+from torchlib.authoring.scripting import evaluating
+from torchlib.authoring.types import Weak
+from torchlib.errors import RegistrationError
+from torchlib.exporter.decomposition import decomposer
+from torchlib.exporter.symbols import SYMBOLIC, Symbols
+from torchlib.exporter.walk import Walker
+from torchlib.graph import dtypes
+from torchlib.graph.builder import Builder
+from torchlib.graph.context import builder
+from torchlib.graph.control import CHECK_FAILED, close_scope
+from torchlib.graph.inlining import Replay
+from torchlib.graph.legalise import TARGETS
+from torchlib.graph.lowering import Lowering
+from torchlib.graph.tensors import const, to_pair
+from torchlib.graph.value import Value
+
+
+def translation_table(target: str = "onnxruntime") -> dict[Any, Callable[..., Any]]:
+    """For `torch.onnx.export(..., custom_translation_table=...)`. It holds the ops registered so far."""
+    if target not in TARGETS:
+        raise ValueError(f"target must be one of {TARGETS}, not {target!r}")
+    table = {}
+    for name in dict.fromkeys(overload.op_name for overload in all_overloads()):
+        try:
+            op = target_of(name)
+        except RegistrationError:  # of a library that is not imported
+            continue
+        if not _needs_its_decomposition(name, op):
+            table[op] = _entry(op, target)
+    return table
+
+
+_stock_op_names = functools.cache(stock_op_names)
+
+
+def _needs_its_decomposition(name: str, op: Any) -> bool:
+    """The table is never asked about complex inputs, yet listing an op stops it being decomposed."""
+    overloads = overloads_of(name)
+    if decomposer(op) is None or op.name() in _stock_op_names() or not all(o.is_builtin for o in overloads):
+        return False
+    inputs = (p.annotation.tensor for o in overloads for p in o.parameters if p.annotation.tensor)
+    return any(tensor.allowed & dtypes.COMPLEX for tensor in inputs)
+
+
+@functools.cache
+def _entry(op: Any, target: str) -> Callable[..., Any]:
+    def translate(*args, **kwargs):  # type: ignore[no-untyped-def]  # the exporter reads annotations
+        return _translate_for_stock(op, target, args, kwargs)
+
+    translate.torchlib_target = target  # type: ignore[attr-defined]
+    return translate
+
+
+def _translate_for_stock(op: Any, target: str, args: Any, kwargs: Any) -> Any:
+    """Build one op in a builder of its own, then hand its nodes to the exporter's recorder."""
+    recorder = onnxscript.evaluator.default()
+    local, symbols, sources = Builder(recorder.opset.version, target), Symbols(), {}
+
+    def adopt(x: Any) -> Any:
+        if not isinstance(x, ir.Value):
+            return x
+        dims = tuple(d if isinstance(d, int) else None for d in x.shape or ())
+        value = Value(dtypes.to_torch(x.dtype), dims, local.root)
+        sources[id(value)] = value, x
+        example = _example_of(x)
+        if type(example) in SYMBOLIC:
+            value.hint = example.node.hint
+            return Weak(value)
+        return symbols.reconcile(value, example) if isinstance(example, torch.Tensor) else value
+
+    with local.active():
+        arguments = arguments_of(name_of(op))
+        args = [_from_stock(x, argument.type) for x, argument in zip(args, arguments)]
+        kwargs = {a.name: _from_stock(kwargs[a.name], a.type) for a in arguments if a.name in kwargs}
+        result = Walker(symbols, {}).call(op, *pytree.tree_map(adopt, (args, kwargs)))
+        items = result if isinstance(result, list | tuple) else [result]
+        values = [y if isinstance(y, Value) else const(0 if y is None else y) for y in items]
+        close_scope([to_pair(y) if y.dtype.is_complex else y for y in values])
+    outputs = _record(local, {key: source for key, (_, source) in sources.items()}, recorder)
+    return outputs if isinstance(result, list | tuple) else outputs[0]
+
+
+def _example_of(x: ir.Value) -> Any:
+    producer = x.producer()
+    node = (producer.meta if producer else x.meta).get("node")
+    return node.meta.get("val") if node and node.name == x.name else None
+
+
+def _from_stock(x: Any, schema_type: str) -> Any:
+    """Undo the exporter's spelling of dtypes, devices, layouts and memory formats."""
+    if "ScalarType" in schema_type and x is not None:
+        return None if x == -1 else dtypes.to_torch(x)
+    if isinstance(x, str) and "Device" in schema_type:
+        return torch.device("cpu")
+    if isinstance(x, str) and ("Layout" in schema_type or "MemoryFormat" in schema_type):
+        return getattr(torch, x.removeprefix("torch."))
+    return x
+
+
+class _StockLowering(Lowering):
+    """Makes the exporter's kind of value, and leaves the naming to its graph."""
+
+    def __init__(self, local: Builder, opset: Any) -> None:
+        super().__init__(local, lambda _: "")
+        self.make_value = functools.partial(stock_tensor, opset)
+
+    def unique(self, name: str) -> Any:
+        return name if name.startswith(CHECK_FAILED) else None
+
+
+def _record(local: Builder, sources: dict[int, ir.Value], recorder: Any) -> list[ir.Value]:
+    lowering = _StockLowering(local, recorder.opset)
+    lowering.values.update(sources)
+    nodes, outputs = lowering.body(local.root)
+    for constant in lowering.initializers:
+        attribute = ir.AttrTensor("value", constant.const_value)
+        recorder.nodes.append(ir.Node("", "Constant", [], [attribute], outputs=[constant], version=local.opset))
+    recorder.nodes += nodes
+    return outputs
+
+
+def overrides_from(table: Mapping[Any, Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
+    """A `custom_translation_table` as functions that the walker can call."""
+    for op, function in table.items():
+        if not callable(function) or (hasattr(op, "overloads") and not isinstance(op, OpOverload)):
+            raise TypeError(f"custom_translation_table must map one overload, such as {op}.default, to one function")
+    return {
+        name_of(op): functools.partial(_call_stock_style, function)
+        for op, function in table.items()
+        if not hasattr(function, "torchlib_target")
+    }
+
+
+def _call_stock_style(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Record a function as `torch.onnx.export` would, then replay its nodes through the builder."""
+    opset = onnxscript.values.Opset("", builder().opset)
+    recorder, known = stock_recorder(opset), {}
+
+    def to_stock(x: Any) -> Any:
+        x = x.value if isinstance(x, Weak) else x
+        if isinstance(x, Value):
+            x = to_pair(x) if x.dtype.is_complex else x
+            shape = ir.Shape([d.symbol if isinstance(d, Value) else d for d in x.dims])
+            stand_in = stock_tensor(opset, shape=shape, type=ir.TensorType(dtypes.to_onnx(x.dtype)))
+            known[stand_in] = x
+            return stand_in
+        if isinstance(x, torch.device | torch.layout | torch.memory_format):
+            return str(x)
+        return dtypes.to_onnx(x) if isinstance(x, torch.dtype) else x
+
+    args, kwargs = pytree.tree_map(to_stock, (args, kwargs))
+    if kwargs.get("dtype", 0) is None:
+        kwargs["dtype"] = -1
+    with evaluating(recorder):
+        result = function(*args, **kwargs)
+    functions = {identifier: called.function_ir for identifier, called in recorder.functions.items()}
+    is_list = isinstance(result, list | tuple)
+    outputs = Replay(known, {}, functions).run(recorder.nodes, result if is_list else [result])
+    return outputs if is_list else outputs[0]

@@ -1,0 +1,165 @@
+"""The walk over an FX graph, which translates each node once, as `torch.export` gave it."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.fx.node import map_arg
+
+from torchlib._torch import HigherOrderOperator, pytree
+from torchlib.authoring.dispatcher import dispatch
+from torchlib.authoring.overload import name_of
+from torchlib.authoring.registry import overloads_of
+from torchlib.authoring.types import Weak
+from torchlib.errors import UnsupportedError
+from torchlib.exporter import aliasing
+from torchlib.exporter.aliasing import Cell, NotTrackedError, View, ViewOp, read
+from torchlib.exporter.control_flow import HIGHER_ORDER
+from torchlib.exporter.decomposition import decompose, decomposer
+from torchlib.exporter.symbols import SYMBOLIC, Symbols
+from torchlib.exporter.weights import constant
+from torchlib.graph.context import builder
+from torchlib.graph.control import require
+from torchlib.graph.tensors import cast
+from torchlib.graph.value import Value
+
+
+class Walker:
+    """Translates the graphs of one trace into the current builder."""
+
+    def __init__(
+        self, symbols: Symbols, overrides: Mapping[str, Callable[..., Any]], decomposing: tuple[Any, ...] = ()
+    ) -> None:
+        self.symbols, self.overrides, self.decomposing = symbols, overrides, decomposing
+        self.tracks_views = False
+
+    def run(self, module: torch.fx.GraphModule, inputs: Sequence[Any]) -> Any:
+        """The graph's outputs. An input that is given as a `Cell` sees what the graph writes to it."""
+        return read(self.run_on_cells(module, inputs))
+
+    def run_on_cells(self, module: torch.fx.GraphModule, inputs: Sequence[Any]) -> Any:
+        self.tracks_views = self.tracks_views or _mutates(module)
+        if self.tracks_views and not aliasing.records_aliasing(module.graph):
+            raise NotTrackedError("the program does not record which tensors share memory")
+        env: dict[torch.fx.Node, Any] = {}
+        remaining, outer_origin = iter(inputs), builder().origin
+        for node in module.graph.nodes:
+            if node.op == "placeholder":
+                given = next(remaining)
+                checked = self.symbols.reconcile(read(given), node.meta.get("val"))
+                env[node] = given if isinstance(given, Cell) else _own(checked, node.meta.get("val"))
+            elif node.op == "get_attr":
+                found = operator.attrgetter(node.target)(module)
+                env[node] = Cell(constant(found, node.target)) if isinstance(found, torch.Tensor) else found
+            elif node.op == "output":
+                builder().origin = outer_origin
+                return map_arg(node.args[0], env.__getitem__)
+            else:
+                builder().origin = outer_origin if self.decomposing else node
+                env[node] = self.visit(node, env)
+        raise AssertionError("an FX graph ends with its output")
+
+    def visit(self, node: torch.fx.Node, env: dict[torch.fx.Node, Any]) -> Any:
+        target, expected = node.target, node.meta.get("val")
+        if target is operator.getitem:
+            item = env[node.args[0]][node.args[1]]
+            # A list's items may have no sizes on record until they are taken out.
+            return item if isinstance(item, Cell) else _own(self.symbols.reconcile(item, expected), expected)
+        if type(expected) in SYMBOLIC and (earlier := self.symbols.find(expected.node.expr)) is not None:
+            return earlier
+        if isinstance(target, HigherOrderOperator):
+            if target.name() not in HIGHER_ORDER:
+                raise UnsupportedError(f"the higher-order op {target.name()} has no translation")
+            cells = HIGHER_ORDER[target.name()](self, *map_arg(node.args, env.__getitem__), **map_arg(node.kwargs, env.__getitem__))
+            checked = self.symbols.reconcile(read(cells), expected)
+            return [c if isinstance(c, Cell) else _own(y, e) for c, y, e in zip(cells, checked, expected or checked)]
+        args, kwargs = map_arg((node.args, node.kwargs), lambda source: _argument(env[source], source))
+        if aliasing.written_arguments(target):
+            return self._write(node, env, args, dict(kwargs))
+        result = self.symbols.reconcile(self.call(target, args, kwargs), expected)
+        return self._hold(node, env, target, args, kwargs, result) if self.tracks_views else _own(result, expected)
+
+    def call(self, target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Translate one functional op: by an override, by its overloads, or else by decomposing it."""
+        name = name_of(target)
+        if name in self.overrides:
+            return self.overrides[name](*args, **kwargs)
+        checks = len(builder().scope.checks)
+        try:
+            return dispatch(name, args, kwargs)
+        except UnsupportedError as error:
+            if decomposer(target) is None or self.decomposing.count(target) > 1:
+                raise
+            del builder().scope.checks[checks:]
+            try:
+                return self._decompose(target, args, kwargs)
+            except UnsupportedError as inner:
+                if overloads_of(name):
+                    raise error from None
+                raise UnsupportedError(f"{name} has no translation, and its decomposition cannot be used: {inner}") from inner
+
+    def _decompose(self, target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        traced, inputs, sizes = decompose(target, args, kwargs)
+        symbols = Symbols()
+        builder().scope.shared.update(((symbols, symbol), size) for symbol, size in zip(traced.symbols, sizes))
+        for assumption in traced.assumptions:
+            require(symbols.evaluate(assumption), f"{name_of(target)} was exported for sizes with {assumption}")
+        return Walker(symbols, self.overrides, (*self.decomposing, target)).run(traced.graph, inputs)
+
+    def _hold(self, node: torch.fx.Node, env: Any, target: Any, args: Any, kwargs: Any, result: Any) -> Any:
+        """Put each tensor of a result in a cell, as a view if it shares an input's memory."""
+
+        def hold(value: Any, expected: Any, item: int | None) -> Any:
+            source = aliasing.viewed_input(node, expected)
+            if source is None:
+                return _own(value, expected)
+
+            def take(parent: Value) -> Value:
+                swapped = pytree.tree_map(lambda x: parent if x is original else x, list(args))
+                taken = self.call(target, swapped, kwargs)
+                return taken if item is None else taken[item]
+
+            original = env[source].read()
+            return View(value, env[source], ViewOp(target, tuple(args[1:]), dict(kwargs), take))
+
+        expected = node.meta.get("val")
+        if isinstance(expected, list | tuple):
+            return [hold(*pair, item) for item, pair in enumerate(zip(result, expected))]
+        return hold(result, expected, None)
+
+    def _write(self, node: torch.fx.Node, env: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """Translate an in-place op, or one with `out=`."""
+        functional, written = aliasing.functional_form(node.target), aliasing.written_arguments(node.target)
+        destinations = [node.args[at] if at < len(node.args) else node.kwargs[name] for at, name in written]
+        result = self.call(functional, args, {k: v for k, v in kwargs.items() if k not in dict(written).values()})
+        if torch.Tag.inplace_view in node.target.tags:  # such as `unsqueeze_`, which changes no memory
+            if not aliasing.is_view(functional):
+                raise NotTrackedError(f"{name_of(node.target)} changes a tensor's memory")
+            take = lambda parent: self.call(functional, (parent, *args[1:]), kwargs)
+            view = ViewOp(functional, tuple(args[1:]), kwargs, take)
+            return View(self.symbols.reconcile(result, node.meta["val"]), env[destinations[0]], view)
+        cells = map_arg(destinations, env.__getitem__)
+        expected = node.meta.get("val")
+        results, flat = pytree.tree_leaves(result), pytree.tree_leaves(cells)
+        for cell, value, wanted in zip(flat, results, pytree.tree_leaves(expected) if expected is not None else [None] * len(flat)):
+            cell.write(self.symbols.reconcile(cast(value, cell.value.dtype), wanted))
+        return cells[0] if len(cells) == 1 else cells
+
+
+def _own(value: Any, expected: Any) -> Any:
+    """Tensors are held in cells. Sizes and other numbers are not."""
+    if isinstance(value, list | tuple):
+        return [_own(*pair) for pair in zip(value, expected or [None] * len(value))]
+    return Cell(value) if isinstance(value, Value) and type(expected) not in SYMBOLIC else value
+
+
+def _argument(held: Any, source: torch.fx.Node) -> Any:
+    if held is None and isinstance(source.meta.get("val"), torch.Tensor):
+        raise UnsupportedError(f"it uses {source.name}, an output that is not translated")
+    return Weak(held) if isinstance(held, Value) else read(held)
+
+
+def _mutates(module: torch.fx.GraphModule) -> bool:
+    graphs = (m.graph for m in module.modules() if isinstance(m, torch.fx.GraphModule))
+    return any(aliasing.written_arguments(node.target) for graph in graphs for node in graph.nodes)

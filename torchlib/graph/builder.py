@@ -1,0 +1,132 @@
+"""The builder. Each node is folded, simplified, legalised, typed and shared as it is emitted."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from torchlib.graph import dtypes, opsets
+from torchlib.graph.complex import emit_complex
+from torchlib.graph.context import CURRENT, op
+from torchlib.graph.folding import fold
+from torchlib.graph.inference import Type, infer
+from torchlib.graph.legalise import legalise
+from torchlib.graph.rewrites import REWRITES, track_elements
+from torchlib.graph.signatures import bind, output_count, signature
+from torchlib.graph.value import Complex, Dims, Node, Scope, Value
+
+_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
+
+
+class Builder:
+    """Collects the nodes that `op` emits while `with builder.active()` is open."""
+
+    def __init__(self, opset: int = opsets.DEFAULT_OPSET, target: str = "onnxruntime") -> None:
+        self.opset, self.target = opset, target
+        self.root = self.scope = Scope()
+        self.domains: dict[str, int] = {}
+        self.origin: Any = None
+        self._constants: dict[Any, Value] = {}
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator["Builder"]:
+        token = CURRENT.set(self)
+        try:
+            yield self
+        finally:
+            CURRENT.reset(token)
+
+    @contextlib.contextmanager
+    def within(self, scope: Scope) -> Iterator[Scope]:
+        outer, self.scope = self.scope, scope
+        try:
+            yield scope
+        finally:
+            self.scope = outer
+
+    def input(self, dtype: torch.dtype, dims: Dims | None, name: str | None = None) -> Value:
+        value = Value(dtype, dims, self.scope)
+        value.name = name
+        self.scope.inputs.append(value)
+        return value
+
+    def weight(self, tensor: torch.Tensor, name: str) -> Value:
+        value = Value(tensor.dtype, tuple(tensor.shape), self.root)
+        value.weight, value.name = tensor, name
+        return value
+
+    def const(self, data: Any, dtype: torch.dtype | None = None) -> Value:
+        array = np.asarray(data)
+        dtype = dtype or dtypes.to_torch(array.dtype)
+        if dtype.is_complex:
+            return Complex(self.const(array.real, dtype.to_real()), self.const(array.imag, dtype.to_real()))
+        if array.dtype != dtypes.to_numpy(dtype):
+            with np.errstate(all="ignore"):
+                array = array.real if array.dtype.kind == "c" and dtype != torch.bool else array
+                if dtype in dtypes.INTS and array.dtype.kind == "f":
+                    array = array.astype(np.int64)  # then it wraps, as in PyTorch
+                array = array.astype(dtypes.to_numpy(dtype))
+        key = dtype, array.shape, array.tobytes()  # bytes tell 0.0 from -0.0
+        if key not in self._constants:
+            value = self._constants[key] = Value(dtype, array.shape, self.root)
+            value.const = np.frombuffer(key[2], array.dtype).reshape(array.shape)
+        return self._constants[key]
+
+    def emit(self, op_type: str, args: Sequence[Any], named: dict[str, Any], trusted: bool = False) -> Any:
+        """One value, or a tuple of them if the op can have several outputs."""
+        inputs, attributes = bind(op_type, args, named)
+        if any(isinstance(x, Complex) for x in inputs) or attributes.get("to") in dtypes.COMPLEX:
+            return emit_complex(op_type, inputs, attributes)
+        _check_agreement(op_type, inputs)
+        if op_type in REWRITES and (simpler := REWRITES[op_type](*inputs, **attributes)) is not None:
+            return simpler
+        return self.add(op_type, inputs, attributes, trusted)
+
+    def add(self, op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], trusted: bool = False) -> Any:
+        """Emit a bound node without rewriting it."""
+        if (folded := fold(op_type, inputs, attributes)) is not None:
+            return self.const(folded)
+        key = op_type, trusted, *map(id, inputs), repr(attributes)
+        if (result := self.scope.find(key)) is not None:
+            return result[0]
+        result = legalise(op_type, inputs, attributes, trusted)
+        if result is None:
+            types = infer(op_type, inputs, attributes, output_count(op_type, inputs, attributes))
+            outputs = self.append(Node(op_type, *opsets.respell(op_type, inputs, attributes, self.opset)), types)
+            track_elements(outputs[0])
+            result = outputs if len(outputs) > 1 or op_type == "Split" else outputs[0]
+        if not op_type.startswith(_RANDOM):
+            self.scope.shared[key] = result, inputs  # holding the inputs keeps their ids unique
+        return result
+
+    def append(self, node: Node, types: Sequence[Type]) -> tuple[Value, ...]:
+        """Add a node exactly as it is."""
+        node.origin = self.origin
+        node.outputs = outputs = tuple(Value(t.dtype, t.dims, self.scope) for t in types)
+        for value, inferred in zip(outputs, types):
+            value.node, value.is_sequence = node, inferred.is_sequence
+        self.scope.nodes.append(node)
+        return outputs
+
+    def measure(self, x: Value, axis: int) -> Value:
+        """Read a size at run time, in the scope of `x` so that it is visible wherever `x` is."""
+        with self.within(x.scope):
+            if self.opset >= 15:
+                sliced = self.add("Shape", [x], {"start": axis, "end": axis + 1})
+            else:
+                sliced = op.Gather(self.add("Shape", [x], {}), [axis])
+            size = op.Squeeze(sliced, [0])
+        sliced.elements, size.is_size = (size,), True
+        return size
+
+
+def _check_agreement(op_type: str, inputs: Sequence[Any]) -> None:
+    """Catch an op body that mixes dtypes here, where the traceback still leads to it."""
+    found = signature(op_type)
+    seen: dict[str, torch.dtype] = {}
+    assert found is not None
+    for position, x in enumerate(inputs):
+        if x is not None and x.dtype is not None and seen.setdefault(found.variable(position), x.dtype) != x.dtype:
+            raise TypeError(f"{op_type} cannot mix the dtypes of {list(inputs)}")

@@ -1,0 +1,121 @@
+"""Control flow and run-time checks, from Python functions."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+
+from torchlib.graph.context import builder, op
+from torchlib.graph.inference import Type
+from torchlib.graph.tensors import cast, const, known, reshape
+from torchlib.graph.value import Complex, Dims, Node, Scope, Value, same_size
+
+CHECK_FAILED = "torchlib check failed"
+
+
+def require(condition: Any, message: str) -> None:
+    """Make the model fail at run time, with `message` in the error, unless a 0-d condition holds."""
+    if known(condition):
+        return
+    # ONNX has no assertion. An index out of range fails, and runtimes report the node's name.
+    node = Node("Gather", [const([0]), cast(op.Not(condition), torch.int64)], {}, name=f"{CHECK_FAILED}: {message}")
+    if builder().scope.find(key := (CHECK_FAILED, id(node.inputs[1]))) is None:
+        builder().scope.shared[key] = node
+        builder().scope.checks += builder().append(node, [Type(torch.int64, ())])
+
+
+def close_scope(outputs: Sequence[Value]) -> None:
+    """Set the outputs of the current scope. The first depends on the checks, so that none is pruned."""
+    scope = builder().scope
+    scope.outputs = list(outputs)
+    if scope.checks and outputs:
+        first = outputs[0]
+        shape = op.Shape(first) + functools.reduce(operator.add, scope.checks)
+        attributes = {"allowzero": 1} if builder().opset >= 14 else {}
+        node = Node("Reshape", [first, shape], attributes)
+        (scope.outputs[0],) = builder().append(node, [Type(first.dtype, first.dims)])
+
+
+def branch(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    """`then()` or `otherwise()`, each giving a value or a tuple of them. An If unless it is decided now."""
+    if not isinstance(condition, Value) or condition.const is not None:
+        return then() if condition else otherwise()
+    scopes = Scope(builder().scope), Scope(builder().scope)
+    for scope, body in zip(scopes, (then, otherwise)):
+        with builder().within(scope):
+            result = body()
+            values = _values(result if isinstance(result, list | tuple) else [result])
+            close_scope(_parts(values))
+    types = [_merged(a, b) for a, b in zip(scopes[0].outputs, scopes[1].outputs, strict=True)]
+    node = Node("If", [cast(condition, torch.bool)], {"then_branch": scopes[0], "else_branch": scopes[1]})
+    outputs = _rejoin(values, iter(builder().append(node, types)))
+    return outputs if isinstance(result, list | tuple) else outputs[0]
+
+
+def loop(
+    count: Any,
+    body: Callable[..., Sequence[Any]],
+    state: Sequence[Any],
+    *,
+    proceed: Callable[..., Any] | None = None,
+    resizes: bool = False,
+) -> tuple[Value, ...]:
+    """Repeat `state = body(i, *state)` at most `count` times (None: no limit) while `proceed(*state)`.
+
+    Returns the last state. What `body` returns beyond the state is stacked along a new first axis
+    and returned after it. The state keeps its shapes, unless `resizes` is set.
+    """
+    state = _values(state)
+    go = const(True) if proceed is None else _flag(proceed(*state))
+    initial = _parts(state)
+    types = [Type(x.dtype, x.dims and (None,) * x.rank if resizes else x.shape, x.is_sequence) for x in initial]
+    with builder().within(Scope(builder().scope)) as scope:
+        index, going = builder().input(torch.int64, ()), builder().input(torch.bool, ())
+        index.is_size = True
+        carried = [builder().input(t.dtype, t.dims) for t in types]
+        for value, kind in zip(carried, types):
+            value.is_sequence = kind.is_sequence
+        results = _values(body(index, *_rejoin(state, iter(carried))))
+        if [x.dtype for x in results[: len(state)]] != [x.dtype for x in state]:
+            raise TypeError(f"a loop body turns {state} into {results}")
+        close_scope([going if proceed is None else _flag(proceed(*results[: len(state)])), *_parts(results)])
+    steps = count if proceed is None and (isinstance(count, int) or count.is_size) else None
+    types += [Type(x.dtype, (steps, *_outside(x))) for x in scope.outputs[1 + len(initial) :]]
+    node = Node("Loop", [None if count is None else cast(count, torch.int64), go, *initial], {"body": scope})
+    return _rejoin(results, iter(builder().append(node, types)))
+
+
+def _flag(condition: Any) -> Value:
+    return reshape(cast(condition, torch.bool), [])
+
+
+def _values(items: Sequence[Any]) -> list[Value]:
+    return [item if isinstance(item, Value) else op.Identity(item) for item in items]
+
+
+def _parts(values: Sequence[Value]) -> list[Value]:
+    return [part for x in values for part in (x.parts if isinstance(x, Complex) else (x,))]
+
+
+def _rejoin(like: Sequence[Value], parts: Iterator[Value]) -> tuple[Value, ...]:
+    return tuple(Complex(next(parts), next(parts)) if isinstance(x, Complex) else next(parts) for x in like)
+
+
+def _outside(x: Value) -> Dims:
+    """The dims of a subgraph's output, without the sizes that exist only inside it."""
+    visible = []
+    scope: Scope | None = builder().scope
+    while scope:
+        visible.append(scope)
+        scope = scope.parent
+    return tuple(None if isinstance(d, Value) and d.scope not in visible else d for d in x.dims or ())
+
+
+def _merged(a: Value, b: Value) -> Type:
+    if a.dtype != b.dtype:
+        raise TypeError(f"one branch gives {a} and the other {b}")
+    if a.dims is None or b.dims is None or a.rank != b.rank:
+        return Type(a.dtype, None, a.is_sequence)
+    return Type(a.dtype, tuple(x if same_size(x, y) else None for x, y in zip(_outside(a), _outside(b))), a.is_sequence)

@@ -1,0 +1,180 @@
+"""The dtype and dims of a node's outputs."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+import torch
+
+from torchlib.errors import UnsupportedError
+from torchlib.graph import dtypes
+from torchlib.graph.signatures import NEWEST_OPSET, signature
+from torchlib.graph.value import Dims, Value, entries, same_size
+
+COMPARISONS = {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", "IsInf"}
+ELEMENTWISE = COMPARISONS | {
+    *("Add", "Sub", "Mul", "Div", "Mod", "Pow", "Max", "Min", "Where", "Neg", "Abs", "Sign", "Cast"),
+    *("And", "Or", "Xor", "Not", "Sqrt", "Reciprocal", "Exp", "Log", "Floor", "Ceil", "Round", "Identity"),
+    *("Relu", "Sigmoid", "Tanh", "Gelu", "Erf", "Sin", "Cos"),
+}
+"""The common ones, which are not worth a call to ONNX's inference."""
+
+_LARGEST_SHAPE_DATA = 64
+
+
+class Type(NamedTuple):
+    dtype: torch.dtype | None
+    dims: Dims | None
+    is_sequence: bool = False
+
+
+def infer(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], count: int) -> list[Type]:
+    if any(x is not None and x.dtype is None for x in inputs):  # made by an op of another domain
+        return [Type(attributes.get("to"), None)] * count
+    if op_type in ELEMENTWISE and not inputs[0].is_sequence:
+        dtype = torch.bool if op_type in COMPARISONS else inputs[op_type == "Where"].dtype
+        return [Type(attributes.get("to", dtype), broadcast_dims(*(x.dims for x in inputs)))]
+    if op_type in _BY_SIZES and all(x is None or x.dims is not None for x in inputs):
+        dims = _BY_SIZES[op_type](*inputs, **attributes)
+        if dims is not None:
+            return [Type(inputs[0].dtype, dims)]
+    return _ask_onnx(op_type, inputs, attributes, count)
+
+
+def broadcast_dims(*shapes: Dims | None) -> Dims | None:
+    result: Dims = ()
+    for dims in shapes:
+        if dims is None:
+            return None
+        if not result or not dims or dims is result:
+            result = result or dims
+            continue
+        extra = len(dims) - len(result)
+        result = tuple(map(_broadcast_size, (1,) * extra + result, (1,) * -extra + dims))
+    return result
+
+
+def _broadcast_size(a: Any, b: Any) -> Any:
+    if isinstance(a, int):
+        return b if a == 1 else a
+    if isinstance(b, int):
+        return a if b == 1 else b
+    return a if a is b else None
+
+
+def reshaped_dims(x: Value, shape: Value, allowzero: int = 0) -> Dims | None:
+    sizes = entries(shape)
+    if sizes is None or x.dims is None:
+        return None
+    dims = [x.dims[at] if same_size(size, 0) and not allowzero else size for at, size in enumerate(sizes)]
+    for at, size in enumerate(dims):
+        if same_size(size, -1):
+            dims[at] = _quotient(x.dims, dims[:at] + dims[at + 1 :])
+    return tuple(dims)
+
+
+def _quotient(above: Sequence[Any], below: Sequence[Any]) -> Any:
+    """prod(above) / prod(below), if it cancels down to one size."""
+    left = [size for size in above if not isinstance(size, int)]
+    for size in below:
+        if not isinstance(size, int):
+            match = next((at for at, other in enumerate(left) if same_size(size, other)), None)
+            if match is None:
+                return None
+            del left[match]
+    top, bottom = (int(np.prod([s for s in sizes if isinstance(s, int)])) for sizes in (above, below))
+    if not left and bottom:
+        return top // bottom
+    return left[0] if len(left) == 1 and top == bottom else None
+
+
+def _expanded_dims(x: Value, shape: Value) -> Dims | None:
+    return broadcast_dims(x.dims, entries(shape))
+
+
+def _range_dims(start: Value, limit: Value, delta: Value, **_: Any) -> Dims | None:
+    counts_up = entries(start) == (0,) and entries(delta) == (1,)
+    return (limit,) if limit.is_size and counts_up else None
+
+
+def onnx_slice(start: int, stop: int, step: int, size: int) -> range:
+    """The positions that Slice takes. Going backwards, it clamps `start` to 0 where Python does not."""
+    return range(size)[max(start, -size) : stop : step]
+
+
+def _sliced_dims(x: Any, starts: Value, ends: Value, axes: Any = None, steps: Any = None) -> Dims | None:
+    if axes is None or axes.const is None:
+        return None
+    dims = list(x.dims)
+    ones = (1,) * axes.const.size
+    bounds = [entries(v) or (None,) * len(ones) if v is not None else ones for v in (starts, ends, steps)]
+    for axis, *numbers in zip(axes.const.tolist(), *bounds):
+        numbers.append(dims[axis])
+        dims[axis] = len(onnx_slice(*numbers)) if all(isinstance(n, int) for n in numbers) else None
+    return tuple(dims)
+
+
+_BY_SIZES: dict[str, Callable[..., Dims | None]] = {
+    "Reshape": reshaped_dims,
+    "Expand": _expanded_dims,
+    "Range": _range_dims,
+    "Slice": _sliced_dims,
+}
+"""Ops for which ONNX's inference would lose the sizes that are only known at run time."""
+
+
+def _ask_onnx(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], count: int) -> list[Type]:
+    sizes: dict[int, Value] = {}
+
+    def describe(x: Value) -> tuple[Any, ...]:
+        sizes.update((id(d), d) for d in x.dims or () if isinstance(d, Value))
+        order = list(sizes)
+        dims = x.dims and tuple(str(order.index(id(d))) if isinstance(d, Value) else d for d in x.dims)
+        small = x.const is not None and x.const.size <= _LARGEST_SHAPE_DATA and x.const.ndim < 2
+        return x.dtype, dims, x.is_sequence, x.const.tobytes() if x.const is not None and small else None
+
+    described = tuple(None if x is None else describe(x) for x in inputs)
+    plain = tuple((k, v.dtype if isinstance(v, Value) else v) for k, v in attributes.items())
+    symbols = list(sizes.values())
+    return [
+        t._replace(dims=t.dims and tuple(symbols[int(d)] if isinstance(d, str) else d for d in t.dims))
+        for t in _infer_described(op_type, described, plain, count)
+    ]
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _infer_described(op_type: str, inputs: tuple[Any, ...], attributes: Any, count: int) -> list[Any]:
+    found = signature(op_type)
+    assert found is not None
+    names = ["" if x is None else f"x{at}" for at, x in enumerate(inputs)]
+    node = onnx.NodeProto(op_type=op_type, input=names, output=[f"y{at}" for at in range(count)])
+    for name, given in attributes:
+        if isinstance(given, torch.dtype):
+            is_tensor = name == "value"
+            given = onnx.helper.make_tensor("", dtypes.to_onnx(given), [1], [0]) if is_tensor else dtypes.to_onnx(given)
+        node.attribute.append(onnx.helper.make_attribute(name, given, attr_type=int(found.attributes[name])))
+    types, data = {"": onnx.TypeProto()}, {}
+    for name, (dtype, dims, is_sequence, raw) in ((n, x) for n, x in zip(names, inputs) if n):
+        types[name] = onnx.helper.make_tensor_type_proto(dtypes.to_onnx(dtype), dims)
+        if is_sequence:
+            types[name] = onnx.helper.make_sequence_type_proto(types[name])
+        if raw is not None:
+            data[name] = onnx.TensorProto(data_type=dtypes.to_onnx(dtype), dims=dims, raw_data=raw)
+    opsets = [onnx.helper.make_opsetid("", NEWEST_OPSET)]
+    try:
+        inferred = onnx.shape_inference.infer_node_outputs(found.schema, node, types, data, None, opsets)
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
+        raise UnsupportedError(f"ONNX's {op_type} rejects these arguments: {error}") from error
+    return [_read_type(inferred.get(name, onnx.TypeProto())) for name in node.output]
+
+
+def _read_type(proto: onnx.TypeProto) -> Type:
+    if proto.HasField("sequence_type"):
+        return _read_type(proto.sequence_type.elem_type)._replace(is_sequence=True)
+    tensor = proto.tensor_type
+    dtype = dtypes.to_torch(ir.DataType(tensor.elem_type)) if tensor.elem_type else None
+    dims: Any = tuple(d.dim_value if d.HasField("dim_value") else d.dim_param or None for d in tensor.shape.dim)
+    return Type(dtype, dims if tensor.HasField("shape") else None)

@@ -1,0 +1,124 @@
+"""Turning the builder's graph into `onnx_ir`, leaving out whatever no output needs."""
+
+import collections
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import onnx_ir as ir
+import torch
+from onnx_ir.tensor_adapters import TorchTensor
+
+from torchlib._torch import FakeTensor
+from torchlib.graph import dtypes
+from torchlib.graph.builder import Builder
+from torchlib.graph.signatures import signature
+from torchlib.graph.value import Node, Scope, Value
+
+
+class Lowering:
+    """Lowers one builder's scopes. `prefix` gives a node's name its start, from its origin."""
+
+    def __init__(self, builder: Builder, prefix: Callable[[Any], str], reserved: Iterable[str] = ()) -> None:
+        self.builder, self.prefix = builder, prefix
+        self.make_value: Callable[..., ir.Value] = ir.Value
+        self.values: dict[int, ir.Value] = {}
+        self.initializers: list[ir.Value] = []
+        self._names = collections.Counter(reserved)
+        self._uses: collections.Counter[int] = collections.Counter()
+        self._count_uses(builder.root)
+
+    def _count_uses(self, scope: Scope) -> None:
+        self._uses.update(map(id, scope.outputs))
+        for node in reversed(scope.nodes):
+            if self._is_live(node):
+                self._uses.update(map(id, node.inputs))
+                for body in node.attributes.values():
+                    if isinstance(body, Scope):
+                        self._count_uses(body)
+
+    def _is_live(self, node: Node) -> bool:
+        return any(id(output) in self._uses for output in node.outputs)
+
+    def unique(self, name: str) -> str:
+        candidate = name
+        while candidate in self._names:
+            candidate = f"{name}_{self._names[name]}"
+            self._names[name] += 1
+        self._names[candidate] = 1
+        return candidate
+
+    def graph(self, scope: Scope, name: str) -> ir.Graph:
+        inputs = [self._input(x, name) for x in scope.inputs]
+        nodes, outputs = self.body(scope)
+        return ir.Graph(inputs, outputs, nodes=nodes, name=name)
+
+    def _input(self, x: Value, graph_name: str) -> ir.Value:
+        if x.weight is not None:  # state, which the caller may feed
+            return self._value(x)
+        return self._declare(x, x.name or self.unique(f"{graph_name}/input"))
+
+    def body(self, scope: Scope) -> tuple[list[ir.Node], list[ir.Value]]:
+        """The scope's nodes, and outputs that are each made by one of them."""
+        nodes = [self._node(n) for n in scope.nodes if self._is_live(n) and not self._store_transposed(n)]
+        outputs: dict[ir.Value, None] = {}
+        for x in scope.outputs:
+            lowered = self._value(x)
+            if lowered.producer() is None or x.node is None or x.scope is not scope or lowered in outputs:
+                copy = self.make_value(name=self.unique("Identity"), type=lowered.type, shape=lowered.shape)
+                nodes.append(ir.Node("", "Identity", [lowered], outputs=[copy], name=copy.name))
+                lowered = copy
+            outputs[lowered] = None
+        return nodes, list(outputs)
+
+    def _store_transposed(self, node: Node) -> bool:
+        """A weight that is only ever transposed is stored so, as quantisers expect of MatMul's."""
+        source = node.inputs[0] if node.op_type == "Transpose" and "perm" in node.attributes else None
+        if source is None or source.weight is None or self._uses[id(source)] > 1 or id(source) in self.values:
+            return False
+        if isinstance(source.weight, FakeTensor) or source.weight.is_meta:
+            return False  # `apply_weights` has yet to find it by name
+        result = node.outputs[0]
+        result.weight = source.weight.permute(node.attributes["perm"])  # a view, copied as it is written
+        result.name = self.unique(f"{source.name}.T")
+        return True
+
+    def _node(self, node: Node) -> ir.Node:
+        name = self.unique(node.name or f"{self.prefix(node.origin)}{node.op_type}")
+        found = None if node.domain else signature(node.op_type, self.builder.opset)
+        outputs = list(node.outputs)
+        optional = len(found.output_variables) - found.required_outputs if found else 0
+        while found and optional and len(outputs) > max(found.required_outputs, 1) and id(outputs[-1]) not in self._uses:
+            outputs.pop()
+        inputs = [None if x is None else self._value(x) for x in node.inputs]
+        attributes = [
+            self._attribute(key, given, found and found.attributes[key], name) for key, given in node.attributes.items()
+        ]
+        stem = self.unique("check") if node.name else name
+        lowered = [self._declare(y, self.unique(f"{stem}:{at}") if at else stem) for at, y in enumerate(outputs)]
+        version = self.builder.domains.get(node.domain, self.builder.opset)
+        return ir.Node(node.domain, node.op_type, inputs, attributes, outputs=lowered, name=name, version=version)
+
+    def _attribute(self, name: str, given: Any, kind: Any, owner: str) -> ir.Attr:
+        if isinstance(given, Scope):
+            return ir.AttrGraph(name, self.graph(given, f"{owner}/{name}"))
+        if isinstance(given, Value):
+            return ir.AttrTensor(name, ir.Tensor(given.const))
+        if isinstance(given, torch.dtype):
+            return ir.AttrInt64(name, int(dtypes.to_onnx(given)))
+        if kind is None:
+            return ir.convenience.convert_attribute(name, given)
+        return ir.Attr(name, ir.AttributeType(int(kind)), given)
+
+    def _value(self, x: Value) -> ir.Value:
+        if id(x) not in self.values:
+            value = self._declare(x, x.name or self.unique("const"))
+            stored = ir.Tensor(x.const, name=value.name) if x.weight is None else TorchTensor(x.weight, value.name)
+            value.const_value = stored
+            self.initializers.append(value)
+        return self.values[id(x)]
+
+    def _declare(self, x: Value, name: str) -> ir.Value:
+        kind: Any = None if x.dtype is None else ir.TensorType(dtypes.to_onnx(x.dtype))
+        shape = None if x.dims is None else ir.Shape([d.symbol if isinstance(d, Value) else d for d in x.dims])
+        value = self.values[id(x)] = self.make_value(name=name, type=ir.SequenceType(kind) if x.is_sequence else kind, shape=shape)
+        return value

@@ -1,0 +1,251 @@
+"""Exact simplifications, applied as each node is emitted. A rule returns None to leave it be."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from torchlib.graph import dtypes
+from torchlib.graph.context import builder, op
+from torchlib.graph.inference import broadcast_dims, onnx_slice, reshaped_dims
+from torchlib.graph.signatures import pack
+from torchlib.graph.tensors import const, is_static
+from torchlib.graph.value import INT64_MAX, Value, entries, same_dims, same_size
+
+REWRITES: dict[str, Callable[..., Any]] = {}
+
+
+def rewrite(*op_types: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def register(rule: Callable[..., Any]) -> Callable[..., Any]:
+        REWRITES.update(dict.fromkeys(op_types, rule))
+        return rule
+
+    return register
+
+
+def _is_neutral(x: Value, number: float, beside: Value) -> bool:
+    """Whether `x` is the constant `number`, not negative zero, and broadcasts into `beside`."""
+    if x.const is None or x.const.size != 1 or x.const.item() != number or np.signbit(x.const.item()):
+        return False
+    return x.const.ndim <= len(beside.dims or ())
+
+
+def _drop_neutral(a: Value, b: Value, number: float) -> Value | None:
+    return a if _is_neutral(b, number, a) else b if _is_neutral(a, number, b) else None
+
+
+def _from_sizes(sizes: Any) -> Value:
+    return const(sizes, torch.int64) if is_static(*sizes) else pack(sizes)
+
+
+@rewrite("Identity")
+def _identity(x: Value) -> Value:
+    return x
+
+
+@rewrite("Constant")
+def _constant(**attributes: Any) -> Value:
+    ((kind, data),) = attributes.items()
+    return data if kind == "value" else const(data, torch.float32 if "float" in kind else torch.int64)
+
+
+@rewrite("ConstantOfShape")
+def _constant_of_shape(shape: Value, value: Value | None = None) -> Value:
+    return op.Expand(const(0, torch.float32) if value is None else op.Squeeze(value), shape)
+
+
+@rewrite("CastLike")
+def _cast_like(x: Value, like: Value, **_: Any) -> Value | None:
+    return None if like.dtype is None else op.Cast(x, to=like.dtype)
+
+
+@rewrite("Cast")
+def _cast(x: Value, to: torch.dtype, **options: Any) -> Value | None:
+    if x.dtype == to:
+        return x
+    earlier = x.made_by("Cast")
+    source = earlier.inputs[0].dtype if earlier else None
+    # A float that is out of an integer's range casts differently from an integer that is.
+    if source and dtypes.holds(x.dtype, source) and (source == to or source not in dtypes.INTS or x.dtype in dtypes.INTS):
+        return op.Cast(earlier.inputs[0], to=to, **options)
+    return None
+
+
+@rewrite("Add", "Or", "Xor")
+def _add(a: Value, b: Value) -> Value | None:
+    return None if a.dtype in dtypes.FLOATS else _drop_neutral(a, b, 0)  # -0.0 + 0.0 is 0.0
+
+
+@rewrite("Sub")
+def _sub(a: Value, b: Value) -> Value | None:
+    if a is b and a.is_size:
+        return const(0)
+    return a if _is_neutral(b, 0, a) else None
+
+
+@rewrite("Mul", "And")
+def _mul(a: Value, b: Value) -> Value | None:
+    return _drop_neutral(a, b, 1)
+
+
+@rewrite("Div", "Pow")
+def _div(a: Value, b: Value) -> Value | None:
+    return a if _is_neutral(b, 1, a) else None
+
+
+@rewrite("Equal", "LessOrEqual")
+def _equal(a: Value, b: Value) -> Value | None:
+    return const(True) if a is b and a.is_size else None
+
+
+@rewrite("GreaterOrEqual")
+def _at_least(a: Value, b: Value) -> Value | None:
+    return const(True) if a.is_size and (a is b or _is_neutral(b, 0, a)) else None
+
+
+@rewrite("Less")
+def _less(a: Value, b: Value) -> Value | None:
+    return const(False) if _at_least(a, b) is not None else None
+
+
+@rewrite("Not", "Neg")
+def _undo(x: Value) -> Value | None:
+    earlier = x.made_by("Not" if x.dtype == torch.bool else "Neg")
+    return earlier.inputs[0] if earlier else None
+
+
+@rewrite("Where")
+def _where(condition: Value, a: Value, b: Value) -> Value | None:
+    if condition.const is None or condition.const.any() != condition.const.all():
+        return None
+    chosen = a if condition.const.all() else b
+    return chosen if same_dims(broadcast_dims(condition.dims, a.dims, b.dims), chosen.dims) else None
+
+
+@rewrite("Shape")
+def _shape(x: Value, start: int = 0, end: int | None = None) -> Value | None:
+    return None if x.dims is None else _from_sizes(x.shape[start:end])
+
+
+@rewrite("Size")
+def _size(x: Value) -> Value | None:
+    return None if x.dims is None else op.Identity(x.numel)
+
+
+@rewrite("Gather")
+def _gather(x: Value, index: Value, axis: int = 0) -> Value | None:
+    if x.elements is None or index.const is None or index.rank > 1:
+        return None
+    if not np.all((-len(x.elements) <= index.const) & (index.const < len(x.elements))):
+        return None
+    picked = [x.elements[at] for at in index.const.reshape(-1)]
+    return _from_sizes(picked) if index.rank else op.Identity(picked[0])
+
+
+@rewrite("Slice")
+def _slice(x: Value, starts: Value, ends: Value, axes: Any = None, steps: Any = None) -> Value | None:
+    if x.dims is None or not same_dims(starts.dims, (1,)):
+        return None
+    (start,), (end,) = entries(starts) or (None,), entries(ends) or (None,)
+    (axis,), (step,) = ((0,) if axes is None else entries(axes) or (None,)), (1,) if steps is None else entries(steps) or (None,)
+    if not isinstance(axis, int):
+        return None
+    size = x.dims[axis]
+    if same_size(start, 0) and same_size(step, 1) and (same_size(end, INT64_MAX) or same_size(end, size)):
+        return x
+    if all(isinstance(number, int) for number in (start, end, step, size)) and step:
+        taken = onnx_slice(start, end, step, size)  # type: ignore[arg-type]
+        if taken == range(size):  # type: ignore[arg-type]
+            return x
+        if x.elements is not None:
+            return _from_sizes([x.elements[at] for at in taken])
+    return None
+
+
+@rewrite("Squeeze")
+def _squeeze(x: Value, axes: Value | None = None) -> Value | None:
+    if axes is not None and entries(axes) == ():
+        return x
+    if x.elements is not None and len(x.elements) == 1:
+        return op.Identity(x.elements[0])
+    earlier = x.made_by("Unsqueeze")
+    return earlier.inputs[0] if earlier and earlier.inputs[1] is axes else None
+
+
+@rewrite("Unsqueeze")
+def _unsqueeze(x: Value, axes: Value) -> Value | None:
+    if entries(axes) == ():
+        return x
+    earlier = x.made_by("Squeeze")
+    return earlier.inputs[0] if earlier and earlier.inputs[-1] is axes else None
+
+
+@rewrite("Reshape")
+def _reshape(x: Value, shape: Value, allowzero: int = 0) -> Value | None:
+    dims, sizes = reshaped_dims(x, shape, allowzero), entries(shape)
+    if dims is None or sizes is None:
+        return None
+    if same_dims(dims, x.dims):
+        return x
+    if x.dims == () and same_dims(dims, (1,)):
+        return op.Unsqueeze(x, [0])
+    if not allowzero:
+        return None
+    while (earlier := x.made_by("Reshape")) and earlier.inputs[0].dims is not None:
+        x = earlier.inputs[0]
+    if same_dims(dims, x.dims):
+        return x
+    fixed = _constant_shape(x, dims)
+    if fixed is None:
+        return builder().add("Reshape", [x, shape], {"allowzero": 1})
+    result = builder().add("Reshape", [x, const(fixed, torch.int64)], {})
+    if result.scope is builder().scope:
+        result.dims = dims
+    return result
+
+
+def _constant_shape(x: Any, dims: Any) -> list[int] | None:
+    """`dims` spelled with Reshape's 0 (copy this size) or -1 (the rest). Both would fail on empty input."""
+    if any(same_size(size, 0) for size in dims):
+        return None
+    if sum(not isinstance(size, int) for size in dims) <= 1:
+        return [size if isinstance(size, int) else -1 for size in dims]
+    if all(isinstance(size, int) or (at < x.rank and same_size(size, x.dims[at])) for at, size in enumerate(dims)):
+        return [size if isinstance(size, int) else 0 for size in dims]
+    return None
+
+
+@rewrite("Expand")
+def _expand(x: Value, shape: Value) -> Value | None:
+    return x if same_dims(broadcast_dims(x.dims, entries(shape)), x.dims) else None
+
+
+@rewrite("Transpose")
+def _transpose(x: Value, perm: tuple[int, ...] | None = None) -> Value | None:
+    if perm is None:
+        return None
+    if perm == tuple(range(len(perm))):
+        return x
+    earlier = x.made_by("Transpose")
+    if earlier and "perm" in earlier.attributes:
+        return op.Transpose(earlier.inputs[0], perm=[earlier.attributes["perm"][axis] for axis in perm])
+    return None
+
+
+@rewrite("Concat")
+def _concat(*parts: Value, axis: int) -> Value | None:
+    filled = [part for part in parts if not (part.dims and same_size(part.dims[axis], 0))] or parts[:1]
+    if len(filled) == 1:
+        return filled[0]
+    return op.Concat(*filled, axis=axis) if len(filled) < len(parts) else None
+
+
+def track_elements(result: Value) -> None:
+    """Remember the entries of a list of sizes, so that later shape arithmetic folds."""
+    if result.dtype != torch.int64 or result.dims is None or len(result.dims) != 1:
+        return
+    if (node := result.made_by("Unsqueeze")) is not None:
+        result.elements = (node.inputs[0],)
+    elif (node := result.made_by("Concat")) and all(x.elements or x.const is not None for x in node.inputs):
+        result.elements = tuple(size for part in node.inputs for size in entries(part) or ())
