@@ -36,7 +36,9 @@ class CachedDecoder(torch.nn.Module):
         self.model = model
         self.eval()
 
-    def forward(self, ids: torch.Tensor, mask: torch.Tensor, past: list[tuple[torch.Tensor, torch.Tensor]]) -> Any:
+    def forward(
+        self, ids: torch.Tensor, mask: torch.Tensor, past: list[tuple[torch.Tensor, torch.Tensor]]
+    ) -> Any:
         cache = transformers.DynamicCache()
         for layer, (keys, values) in enumerate(past):
             cache.update(keys, values, layer)
@@ -71,7 +73,9 @@ def minilm() -> Case:
 
 
 def distilgpt2() -> Case:
-    return text_case(transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2"), use_cache=False)
+    return text_case(
+        transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2"), use_cache=False
+    )
 
 
 def t5() -> Case:
@@ -81,11 +85,15 @@ def t5() -> Case:
 
 
 def resnet() -> Case:
-    return image_case(transformers.AutoModelForImageClassification.from_pretrained("microsoft/resnet-50"), True)
+    return image_case(
+        transformers.AutoModelForImageClassification.from_pretrained("microsoft/resnet-50"), True
+    )
 
 
 def vit() -> Case:
-    return image_case(transformers.AutoModelForImageClassification.from_pretrained("google/vit-base-patch16-224"), False)
+    return image_case(
+        transformers.AutoModelForImageClassification.from_pretrained("google/vit-base-patch16-224"), False
+    )
 
 
 def whisper() -> Case:
@@ -97,7 +105,12 @@ def whisper() -> Case:
 def llama(layers: int = 4) -> Case:
     """With random weights."""
     config = transformers.LlamaConfig(
-        vocab_size=1000, hidden_size=256, intermediate_size=688, num_hidden_layers=layers, num_attention_heads=8, num_key_value_heads=2
+        vocab_size=1000,
+        hidden_size=256,
+        intermediate_size=688,
+        num_hidden_layers=layers,
+        num_attention_heads=8,
+        num_key_value_heads=2,
     )
 
     def inputs(batch: int, length: int) -> tuple[Any, ...]:

@@ -25,7 +25,9 @@ class Tagger(torch.nn.Module):
 def main() -> None:
     torch.manual_seed(0)
     model, started = Tagger().eval(), time.perf_counter()
-    program = torchlib.export(model, (torch.randint(1000, (2, 8)),), dynamic_shapes=({0: "batch", 1: "length"},))
+    program = torchlib.export(
+        model, (torch.randint(1000, (2, 8)),), dynamic_shapes=({0: "batch", 1: "length"},)
+    )
     print(f"Exported {len(program.model.graph)} nodes in {time.perf_counter() - started:.2f} s")
     for shape in [(2, 8), (1, 1), (5, 300)]:
         tokens = torch.randint(1000, shape)

@@ -26,7 +26,9 @@ def export(model, args, dynamic=None, entry="direct", **options):
     if entry == "direct":
         return torchlib.export(model, copied(args), dynamic_shapes=dynamic, **options)
     table = torchlib.translation_table()
-    return torch.onnx.export(model, copied(args), dynamic_shapes=dynamic, custom_translation_table=table, verbose=False, **options)
+    return torch.onnx.export(
+        model, copied(args), dynamic_shapes=dynamic, custom_translation_table=table, verbose=False, **options
+    )
 
 
 def copied(args):
@@ -43,7 +45,11 @@ def assert_matches(model, args, *others, dynamic=None, entry="direct", tolerance
         actual = program(*pytree.tree_map_only(torch.Tensor, torch.Tensor.contiguous, copied(inputs)))
         assert len(actual) == len(expected)
         for got, wanted in zip(actual, expected):
-            wanted = torch.tensor(wanted, dtype=torch.float64) if isinstance(wanted, float) else torch.as_tensor(wanted)
+            wanted = (
+                torch.tensor(wanted, dtype=torch.float64)
+                if isinstance(wanted, float)
+                else torch.as_tensor(wanted)
+            )
             wanted = torch.view_as_real(wanted.resolve_conj()) if wanted.is_complex() else wanted
             torch.testing.assert_close(got, wanted, rtol=tolerance, atol=tolerance, equal_nan=True)
     return program

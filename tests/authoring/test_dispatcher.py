@@ -16,8 +16,14 @@ from torchlib.authoring.dispatcher import _choose, dispatch, recording
 from torchlib.graph.builder import Builder
 
 LIBRARY = torch.library.Library("rules", "DEF")
-LIBRARY.define("f(Tensor x, Tensor? bias=None, *, str? mode=None, Scalar alpha=1, bool fresh=False) -> Tensor")
-LIBRARY.impl("f", lambda x, bias=None, mode=None, alpha=1, fresh=False: x * alpha + (0 if bias is None else bias), "CompositeExplicitAutograd")
+LIBRARY.define(
+    "f(Tensor x, Tensor? bias=None, *, str? mode=None, Scalar alpha=1, bool fresh=False) -> Tensor"
+)
+LIBRARY.impl(
+    "f",
+    lambda x, bias=None, mode=None, alpha=1, fresh=False: x * alpha + (0 if bias is None else bias),
+    "CompositeExplicitAutograd",
+)
 f = torch.ops.rules.f
 
 
@@ -37,7 +43,11 @@ def register_plain():
 def test_every_builtin_overload_fits_its_schema_and_compiles():
     from torchlib.authoring.scripting import compile_script
 
-    overloads = [o for o in registry.all_overloads() if not o.op_name.startswith(("torchvision", "quantized_decomposed"))]
+    overloads = [
+        o
+        for o in registry.all_overloads()
+        if not o.op_name.startswith(("torchvision", "quantized_decomposed"))
+    ]
     assert overloads
     for overload in overloads:
         registry.check(overload, registry.overloads_of(overload.op_name))
@@ -112,7 +122,11 @@ def test_rule_6_the_nearest_match_needs_lossless_conversions():
     def double(x: DOUBLE, alpha: float = 1.0) -> DOUBLE:
         return x * alpha
 
-    assert [chosen(d) for d in (torch.bfloat16, torch.float32, torch.float64)] == ["single", "single", "double"]
+    assert [chosen(d) for d in (torch.bfloat16, torch.float32, torch.float64)] == [
+        "single",
+        "single",
+        "double",
+    ]
 
 
 def test_rule_6_scalars_are_not_squeezed_through_float32():
@@ -135,7 +149,9 @@ def test_rule_7_the_error_lists_every_mismatch_of_every_overload():
         chosen(torch.bool, alpha=0.5, fresh=True)
     _, first, second = str(caught.value).splitlines()
     assert all(part in first for part in ("plain", "x is bool", "alpha", "fresh"))
-    assert all(part in second for part in ("counted", "x is bool", "alpha is float, but it accepts int", "fresh"))
+    assert all(
+        part in second for part in ("counted", "x is bool", "alpha is float, but it accepts int", "fresh")
+    )
 
 
 def test_decisions_are_cached_and_messages_are_lazy(monkeypatch):
@@ -163,7 +179,12 @@ def test_overloads_differ_by_value_by_kind_and_by_opset():
     def imaginary(x: TComplex) -> TComplex:
         return -x
 
-    assert [chosen(mode="b"), chosen(opset=21), chosen(), chosen(torch.complex64)] == ["lettered", "recent", "plain", "imaginary"]
+    assert [chosen(mode="b"), chosen(opset=21), chosen(), chosen(torch.complex64)] == [
+        "lettered",
+        "recent",
+        "plain",
+        "imaginary",
+    ]
 
 
 def test_inputs_that_share_a_variable_must_agree():
@@ -243,7 +264,9 @@ def test_scripted_control_flow_on_tensors(entry):
                 total = total + x
         return total
 
-    program = assert_matches(lambda x: f(x, alpha=3), (torch.tensor([1, 2]),), (torch.tensor([0, 0]),), entry=entry)
+    program = assert_matches(
+        lambda x: f(x, alpha=3), (torch.tensor([1, 2]),), (torch.tensor([0, 0]),), entry=entry
+    )
     assert {"If", "Loop"} <= set(op_types(program))
 
 

@@ -34,7 +34,9 @@ def shapes(values):
     ],
 )
 def test_inputs_outputs_and_dimensions_take_the_callers_names(options):
-    program = torchlib.export(Pair(), (X, Y), input_names=["a", "b"], output_names=["joined", "same"], **options)
+    program = torchlib.export(
+        Pair(), (X, Y), input_names=["a", "b"], output_names=["joined", "same"], **options
+    )
     assert shapes(program.model.graph.inputs) == {"a": ["n", "300"], "b": ["m", "3"]}
     assert shapes(program.model.graph.outputs)["same"] == ["n", "300"]
     assert program(X[:1], Y[:2])[0].shape == (3, 3)
@@ -75,7 +77,12 @@ def test_an_argument_that_cannot_be_honoured_is_an_error(options, message):
 
 
 def test_a_dimension_of_1_in_the_example_stays_dynamic():
-    assert_matches(lambda x: x.reshape(x.shape[0], -1) + 1, (torch.randn(1, 2, 3),), (torch.randn(4, 2, 3),), dynamic=[{0: "n"}])
+    assert_matches(
+        lambda x: x.reshape(x.shape[0], -1) + 1,
+        (torch.randn(1, 2, 3),),
+        (torch.randn(4, 2, 3),),
+        dynamic=[{0: "n"}],
+    )
 
 
 def test_a_model_that_cannot_be_captured():
@@ -98,7 +105,9 @@ def scripted_negation(x: onnxscript.FLOAT) -> onnxscript.FLOAT:
 @pytest.mark.parametrize("function", [scripted_negation, lambda x: opset18.Sub(opset18.CastLike(0, x), x)])
 def test_a_custom_translation_table_overrides(function):
     table = {**torchlib.translation_table(), torch.ops.aten.relu.default: function}
-    torch.testing.assert_close(export(lambda x: x.relu() * 2, (X,), custom_translation_table=table)(X), (-2 * X,))
+    torch.testing.assert_close(
+        export(lambda x: x.relu() * 2, (X,), custom_translation_table=table)(X), (-2 * X,)
+    )
 
 
 LIBRARY = torch.library.Library("composite", "DEF")

@@ -80,8 +80,17 @@ def under_no_grad(x):
 
 
 CASES = [
-    write_slice, write_strided, read_view_after_write, write_through_transpose_and_split, reshape_that_copies,
-    cast_that_aliases, dropout_that_aliases, keeps_its_dtype, changes_shape_in_place, out_argument, under_no_grad,
+    write_slice,
+    write_strided,
+    read_view_after_write,
+    write_through_transpose_and_split,
+    reshape_that_copies,
+    cast_that_aliases,
+    dropout_that_aliases,
+    keeps_its_dtype,
+    changes_shape_in_place,
+    out_argument,
+    under_no_grad,
 ]
 
 

@@ -72,7 +72,9 @@ def test_a_loop_carries_state_and_stacks_the_rest(builder):
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_legalisation_widens_for_onnx_runtime_only(dtype):
-    model = torch.nn.Sequential(torch.nn.Linear(40, 40), torch.nn.GELU(), torch.nn.LayerNorm(40)).to(dtype).eval()
+    model = (
+        torch.nn.Sequential(torch.nn.Linear(40, 40), torch.nn.GELU(), torch.nn.LayerNorm(40)).to(dtype).eval()
+    )
     x = torch.randn(2, 3, 40, dtype=dtype)
     program = assert_matches(model, (x,), tolerance=4 * torch.finfo(dtype).eps)
     assert {value.dtype.itemsize for value in program.model.graph.initializers.values()} == {2}

@@ -10,14 +10,24 @@ from torch.utils import _pytree as pytree
 from tests.helpers import ENTRY_POINTS, assert_matches, export, op_types
 
 F = torch.nn.functional
-NAMES = {"linspace", "div", "clone"} | {f"nn.functional.conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3)}
+NAMES = {"linspace", "div", "clone"} | {
+    f"nn.functional.conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3)
+}
 DTYPES = [torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.int32, torch.int64, torch.uint8]
-PAIRS = [(info, dtype) for info in op_db if info.name in NAMES for dtype in DTYPES if info.supports_dtype(dtype, "cpu")]
+PAIRS = [
+    (info, dtype)
+    for info in op_db
+    if info.name in NAMES
+    for dtype in DTYPES
+    if info.supports_dtype(dtype, "cpu")
+]
 
 
 def call(info, structure, leaves, *tensors):
     remaining = iter(tensors)
-    first, args, kwargs = pytree.tree_unflatten([next(remaining) if torch.is_tensor(x) else x for x in leaves], structure)
+    first, args, kwargs = pytree.tree_unflatten(
+        [next(remaining) if torch.is_tensor(x) else x for x in leaves], structure
+    )
     return info.op(first, *args, **kwargs)
 
 
@@ -40,7 +50,9 @@ def test_every_opinfo_sample(info, dtype):
         torch.testing.assert_close(actual.double(), wanted, rtol=0, atol=bound)
 
 
-@pytest.mark.parametrize("dtype", [None, torch.float16, torch.bfloat16, torch.float64, torch.int64, torch.int16])
+@pytest.mark.parametrize(
+    "dtype", [None, torch.float16, torch.bfloat16, torch.float64, torch.int64, torch.int16]
+)
 def test_linspace_rounds_as_pytorch_does(dtype):
     grid = [(a, b, n) for a in (0, -7, 0.3) for b in (10, -33.5, 1000) for n in (0, 1, 2, 4, 7, 31, 100)]
     exact = 0 if dtype and dtype not in (torch.float32, torch.float64) else None
@@ -50,7 +62,9 @@ def test_linspace_rounds_as_pytorch_does(dtype):
 @pytest.mark.parametrize("entry", ENTRY_POINTS)
 def test_linspace_between_tensors_ends_exactly(entry):
     spread = lambda start, end: torch.linspace(start, end, 50)[[0, -1]]
-    assert_matches(spread, (torch.tensor(1), torch.tensor(0.7, dtype=torch.float64)), entry=entry, tolerance=0)
+    assert_matches(
+        spread, (torch.tensor(1), torch.tensor(0.7, dtype=torch.float64)), entry=entry, tolerance=0
+    )
 
 
 @pytest.mark.parametrize("entry", ENTRY_POINTS)
@@ -64,13 +78,17 @@ def test_integer_division_is_exact(mode, entry):
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
 @pytest.mark.parametrize("mode", [None, "trunc", "floor"])
 def test_float_division_at_the_edges(mode, dtype):
-    values = torch.tensor([1.0, 0.1, -0.1, 0.0, -0.0, 7.5, -3, 1000, torch.inf, -torch.inf, torch.nan], dtype=dtype)
+    values = torch.tensor(
+        [1.0, 0.1, -0.1, 0.0, -0.0, 7.5, -3, 1000, torch.inf, -torch.inf, torch.nan], dtype=dtype
+    )
     a, b = (x.contiguous() for x in torch.meshgrid(values, values, indexing="ij"))
     assert_matches(lambda a, b: [torch.div(a, c, rounding_mode=mode) for c in (b, 0.1)], (a, b))
 
 
 def test_clone_emits_nothing():
-    program = assert_matches(lambda x: x.clone().clone(memory_format=torch.channels_last) + 1, (torch.randn(1, 2, 3, 3),))
+    program = assert_matches(
+        lambda x: x.clone().clone(memory_format=torch.channels_last) + 1, (torch.randn(1, 2, 3, 3),)
+    )
     assert op_types(program) == ["Add"]
 
 

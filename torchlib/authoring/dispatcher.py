@@ -49,9 +49,13 @@ def dispatch(op_name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> An
     bound = _bind(op_name, arguments, args, kwargs)
     selectors = _selectors(overloads)
     call = tuple(_describe(x, argument, argument.name in selectors) for x, argument in zip(bound, arguments))
-    half_is_native = builder().target == "onnx" and all(_fits_half(x) for x, a in zip(bound, arguments) if a.is_operand)
+    half_is_native = builder().target == "onnx" and all(
+        _fits_half(x) for x, a in zip(bound, arguments) if a.is_operand
+    )
     chosen = _choose(overloads, call, builder().opset, half_is_native, torch.get_default_dtype())
-    logger.debug("%s: %s (%s match)", op_name, chosen.overload.name, "perfect" if chosen.is_perfect else "nearest")
+    logger.debug(
+        "%s: %s (%s match)", op_name, chosen.overload.name, "perfect" if chosen.is_perfect else "nearest"
+    )
     if (used := _RECORD.get()) is not None:
         used.append(chosen.overload)
     return _run(chosen, bound)
@@ -75,10 +79,14 @@ class _Namespace:
 aten = _Namespace("aten::")
 
 
-def _bind(op_name: str, arguments: list[Argument], args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+def _bind(
+    op_name: str, arguments: list[Argument], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> list[Any]:
     bound = [*args, *(kwargs.get(argument.name, _OMITTED) for argument in arguments[len(args) :])]
     if len(args) > len(arguments) or sum(x is not _OMITTED for x in bound) != len(args) + len(kwargs):
-        raise DispatchError(f"{op_name} takes {[a.name for a in arguments]}, not {len(args)} arguments and {list(kwargs)}")
+        raise DispatchError(
+            f"{op_name} takes {[a.name for a in arguments]}, not {len(args)} arguments and {list(kwargs)}"
+        )
     for at, (x, argument) in enumerate(zip(bound, arguments)):
         if isinstance(x, torch.memory_format | torch.device | torch.layout):
             bound[at] = None if x is torch.strided else str(x)
@@ -94,7 +102,9 @@ def _selectors(overloads: tuple[Overload, ...]) -> set[str]:
 
 def _describe(x: Any, argument: Argument, with_value: bool) -> Given:
     if x is _OMITTED:
-        return Given((), is_default=argument.default is not NO_DEFAULT, value=_key(argument.default, with_value))
+        return Given(
+            (), is_default=argument.default is not NO_DEFAULT, value=_key(argument.default, with_value)
+        )
     is_list = isinstance(x, list | tuple)
     items = [_describe_item(item, argument) for item in (x if is_list else [x])]
     is_plain = all(not isinstance(item, Operand) or item.is_static for item in items)
@@ -122,7 +132,9 @@ def _fits_half(x: Any) -> bool:
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def _choose(overloads: tuple[Overload, ...], call: tuple[Given, ...], opset: int, half_is_native: bool, _: Any) -> Match:
+def _choose(
+    overloads: tuple[Overload, ...], call: tuple[Given, ...], opset: int, half_is_native: bool, _: Any
+) -> Match:
     """The last argument is the default dtype, on which promotion depends."""
     matches = [match(overload, call, opset, half_is_native) for overload in overloads]
     usable = sorted((m for m in matches if not m.mismatches), key=lambda m: m.distance)
@@ -131,14 +143,18 @@ def _choose(overloads: tuple[Overload, ...], call: tuple[Given, ...], opset: int
         reasons = "".join(f"\n  {m.overload.name}: {m.explain()}" for m in matches)
         raise DispatchError(f"no overload of {op_name} fits:{reasons}")
     if len(usable) > 1 and usable[0].distance == usable[1].distance:
-        raise DispatchError(f"{usable[0].overload.name} and {usable[1].overload.name} are ambiguous for {op_name}")
+        raise DispatchError(
+            f"{usable[0].overload.name} and {usable[1].overload.name} are ambiguous for {op_name}"
+        )
     return usable[0]
 
 
 def _run(chosen: Match, bound: list[Any]) -> Any:
     overload, named = chosen.overload, {}
     for parameter, at in zip(overload.parameters, overload.positions):
-        given = chosen.defaults[parameter.name] if parameter.name in chosen.defaults or at is None else bound[at]
+        given = (
+            chosen.defaults[parameter.name] if parameter.name in chosen.defaults or at is None else bound[at]
+        )
         casts, annotation = chosen.casts.get(parameter.name), parameter.annotation
         if isinstance(given, list | tuple):
             items = [_convert(item, annotation, casts) for item in given]

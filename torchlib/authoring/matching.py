@@ -80,18 +80,26 @@ def match(overload: Overload, call: Sequence[Given], opset: int, half_is_native:
             result.mismatches.append(("{} is {!r}, not {}", argument.name, given.value, wanted))
         if argument.name == "dtype" and given.items:
             requested = given.items[0]
-        if at not in overload.positions and not (given.is_default or given.is_none or overload.handles(argument.name)):
+        if at not in overload.positions and not (
+            given.is_default or given.is_none or overload.handles(argument.name)
+        ):
             result.mismatches.append(("it has no parameter for {} ({})", argument.name, given))
 
     groups: dict[str, list[tuple[Parameter, Operand]]] = {}
-    for parameter, at in zip(overload.parameters, overload.positions):
-        given = Given(()) if at is None else call[at]
+    for parameter, position in zip(overload.parameters, overload.positions):
+        given = Given(()) if position is None else call[position]
         if given.is_omitted or given.is_none:
-            given = _fill_in(result, parameter, given, NO_DEFAULT if at is None else arguments[at].default)
+            given = _fill_in(
+                result, parameter, given, NO_DEFAULT if position is None else arguments[position].default
+            )
         if parameter.annotation.tensor:
             operands = [item for item in given.items if isinstance(item, Operand)]
-            groups.setdefault(parameter.variable or parameter.name, []).extend((parameter, x) for x in operands)
-            if len(operands) < sum(item is not None or not parameter.annotation.optional_items for item in given.items):
+            groups.setdefault(parameter.variable or parameter.name, []).extend(
+                (parameter, x) for x in operands
+            )
+            if len(operands) < sum(
+                item is not None or not parameter.annotation.optional_items for item in given.items
+            ):
                 _reject(result, parameter, given)
         elif parameter.name not in result.defaults:
             _match_attribute(result, parameter, given)
@@ -169,7 +177,9 @@ def _match_inputs(
         wider = [d for d in dtypes.WIDER.get(computed, ()) if d in tensor.allowed]
         if not wider:
             for parameter in dict.fromkeys(parameter.name for parameter, _ in members):
-                result.mismatches.append(("{} is {}, but it accepts {}", parameter, dtypes.name(dtype), members[0][0].annotation))
+                result.mismatches.append(
+                    ("{} is {}, but it accepts {}", parameter, dtypes.name(dtype), members[0][0].annotation)
+                )
             return
         result.widenings += 1 + dtypes.WIDER[computed].index(wider[0])
         computed = wider[0]
@@ -178,11 +188,15 @@ def _match_inputs(
     result.casts.update((parameter.name, (dtype, computed)) for parameter, _ in members)
 
 
-def _shared_dtype(result: Match, members: list[tuple[Parameter, Operand]], allowed: frozenset[torch.dtype]) -> torch.dtype:
+def _shared_dtype(
+    result: Match, members: list[tuple[Parameter, Operand]], allowed: frozenset[torch.dtype]
+) -> torch.dtype:
     """Without promotion, only conversions that lose nothing bring inputs together."""
     tensors = [x for _, x in members if not x.is_number]
     if tensors:
-        widest = max(tensors, key=lambda x: len([y for y in tensors if x.dtype in dtypes.WIDER.get(y.dtype, ())]))
+        widest = max(
+            tensors, key=lambda x: len([y for y in tensors if x.dtype in dtypes.WIDER.get(y.dtype, ())])
+        )
     else:
         widest = max((x for _, x in members), key=lambda x: _CATEGORIES.index(x.python_type))
         if widest.dtype == torch.int64 and not allowed & dtypes.INTS and widest.is_static:

@@ -17,7 +17,15 @@ from torchlib.errors import RegistrationError
 PYTHON_NAMESPACES = ("operator", "math", "torch", "builtins")
 """Functions on sizes, which FX graphs call directly. They have no schema."""
 
-WITHOUT_EFFECT = {"device", "pin_memory", "non_blocking", "requires_grad", "implicit", "cudnn_enable", "cudnn_enabled"}
+WITHOUT_EFFECT = {
+    "device",
+    "pin_memory",
+    "non_blocking",
+    "requires_grad",
+    "implicit",
+    "cudnn_enable",
+    "cudnn_enabled",
+}
 """Arguments that do not change an op's values, and that no overload need mention."""
 
 
@@ -37,15 +45,23 @@ def target_of(name: str) -> Any:
     base, _, overload = rest.partition(".")
     if not base:
         raise RegistrationError(f"{name!r} is not of the form 'namespace::op' or 'namespace::op.overload'")
-    holder = importlib.import_module(namespace) if namespace in PYTHON_NAMESPACES else getattr(torch.ops, namespace)
+    holder = (
+        importlib.import_module(namespace)
+        if namespace in PYTHON_NAMESPACES
+        else getattr(torch.ops, namespace)
+    )
     packet = getattr(holder, base, None)
     if packet is None:
         close = difflib.get_close_matches(base, dir(holder), n=1)
-        raise RegistrationError(f"there is no op {name}" + (f"; did you mean {namespace}::{close[0]}?" if close else ""))
+        raise RegistrationError(
+            f"there is no op {name}" + (f"; did you mean {namespace}::{close[0]}?" if close else "")
+        )
     if namespace in PYTHON_NAMESPACES:
         return packet
     if (overload or "default") not in packet.overloads():
-        raise RegistrationError(f"there is no op {name}; the overloads of {base} are {', '.join(packet.overloads())}")
+        raise RegistrationError(
+            f"there is no op {name}; the overloads of {base} are {', '.join(packet.overloads())}"
+        )
     return getattr(packet, overload or "default")
 
 
@@ -110,7 +126,11 @@ class Overload:
 
     def handles(self, argument: str) -> bool:
         """Whether an argument is provided for without a parameter."""
-        return argument in self.when or argument in WITHOUT_EFFECT or (argument == "dtype" and bool(self.promote))
+        return (
+            argument in self.when
+            or argument in WITHOUT_EFFECT
+            or (argument == "dtype" and bool(self.promote))
+        )
 
     def validate(self) -> None:
         arguments, faults = arguments_of(self.op_name), []
@@ -124,7 +144,9 @@ class Overload:
             if at not in self.positions and not argument.may_be_absent and not self.handles(argument.name):
                 faults.append(f"it lacks the required argument {argument.name!r}")
         names = [argument.name for argument in arguments]
-        faults += [f"`when` names {key!r}, which is not in the schema" for key in self.when if key not in names]
+        faults += [
+            f"`when` names {key!r}, which is not in the schema" for key in self.when if key not in names
+        ]
         if self.promote and not self.promoted_variable:
             faults.append("`promote` needs an input annotated with a type variable")
         if faults:
@@ -133,9 +155,15 @@ class Overload:
 
     def is_ambiguous_with(self, other: "Overload") -> bool:
         """Whether some call would match both perfectly, with nothing to choose between them."""
-        if (self.is_builtin, self.since, self.when.keys()) != (other.is_builtin, other.since, other.when.keys()):
+        if (self.is_builtin, self.since, self.when.keys()) != (
+            other.is_builtin,
+            other.since,
+            other.when.keys(),
+        ):
             return False
-        mine, theirs = ({at: p for at, p in zip(o.positions, o.parameters) if at is not None} for o in (self, other))
+        mine, theirs = (
+            {at: p for at, p in zip(o.positions, o.parameters) if at is not None} for o in (self, other)
+        )
         return (
             all(any(value in other.when[key] for value in values) for key, values in self.when.items())
             and mine.keys() == theirs.keys()
@@ -155,7 +183,11 @@ def _type_fault(parameter: Parameter, argument: Argument) -> str | None:
     else:
         is_numeric = any(word in argument.type for word in ("int", "float", "bool", "number"))
         fits = annotation.is_list == is_list and (not is_numeric if annotation.kind == "str" else not is_text)
-    return None if fits else f"{parameter.name!r} is declared as {annotation}, but the schema says {argument.type}"
+    return (
+        None
+        if fits
+        else f"{parameter.name!r} is declared as {annotation}, but the schema says {argument.type}"
+    )
 
 
 def _overlap(a: Annotation, b: Annotation) -> bool:

@@ -67,7 +67,15 @@ def read_annotation(hint: Any) -> Annotation:
     if hint is Value or hint is onnxscript.onnx_types.TensorType:
         return Annotation(Dtypes(dtypes.ALL))
     if isinstance(hint, type) and issubclass(hint, onnxscript.onnx_types.TensorType):
-        return Annotation(Dtypes(frozenset(d for d in dtypes.ALL - {torch.complex32} if dtypes.to_onnx(d) == hint.dtype)))
+        return Annotation(
+            Dtypes(
+                frozenset(
+                    d
+                    for d in dtypes.ALL - {torch.complex32}
+                    if dtypes.to_onnx(d) == typing.cast(Any, hint).dtype
+                )
+            )
+        )
     if hint in _ATTRIBUTE_KINDS:
         return Annotation(kind=_ATTRIBUTE_KINDS[hint])
     raise RegistrationError(f"{hint!r} is neither a tensor type nor an attribute type")
@@ -126,6 +134,11 @@ def fit(parameters: list[Parameter], arguments: list[Argument]) -> list[int | No
     names = [argument.name for argument in arguments]
     positions = [names.index(n) if (n := p.name.removesuffix("_")) in names else None for p in parameters]
     for at, parameter in enumerate(parameters[: len(arguments)]):
-        if positions[at] is None and at not in positions and parameter.annotation.tensor and arguments[at].is_operand:
+        if (
+            positions[at] is None
+            and at not in positions
+            and parameter.annotation.tensor
+            and arguments[at].is_operand
+        ):
             positions[at] = at
     return positions

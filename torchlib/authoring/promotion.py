@@ -45,7 +45,9 @@ class Promotion:
 
     def result_dtype(self, operands: Sequence[Operand]) -> torch.dtype:
         stand_ins = [
-            x.python_type(1) if x.is_number else torch.empty(() if x.is_0d else (1,), dtype=x.dtype, device="meta")
+            x.python_type(1)
+            if x.is_number
+            else torch.empty(() if x.is_0d else (1,), dtype=x.dtype, device="meta")
             for x in operands
         ]
         _, dtype = elementwise_dtypes(*stand_ins, type_promotion_kind=ELEMENTWISE_TYPE_PROMOTION_KIND.DEFAULT)

@@ -43,7 +43,12 @@ def torch_op(
     def register(given: Callable[..., Any]) -> Callable[..., Any]:
         function = given.function if isinstance(given, onnxscript.OnnxFunction) else inspect.unwrap(given)
         run = function if trace_only else scripted(function)
-        _add([Overload(n, function, run, not trace_only, promote, choices, since, keeps_half, op_names) for n in op_names])
+        _add(
+            [
+                Overload(n, function, run, not trace_only, promote, choices, since, keeps_half, op_names)
+                for n in op_names
+            ]
+        )
         return run
 
     return register
@@ -62,7 +67,10 @@ def _add(overloads: Sequence[Overload]) -> None:
 
 def _is_redefinition(new: Overload, old: Overload) -> bool:
     """As when a notebook cell is run again."""
-    same_name = (new.function.__module__, new.function.__qualname__) == (old.function.__module__, old.function.__qualname__)
+    same_name = (new.function.__module__, new.function.__qualname__) == (
+        old.function.__module__,
+        old.function.__qualname__,
+    )
     return same_name and new.name not in ("_", "<lambda>") and new.is_ambiguous_with(old)
 
 

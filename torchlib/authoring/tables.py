@@ -9,7 +9,9 @@ from torchlib.graph.context import builder
 from torchlib.graph.signatures import signature
 
 
-def one_to_one(module: str, accepts: Any, rows: Mapping[Any, str], returns: Any = None, **options: Any) -> None:
+def one_to_one(
+    module: str, accepts: Any, rows: Mapping[Any, str], returns: Any = None, **options: Any
+) -> None:
     """Register each op name, or tuple of names, as the ONNX op beside it.
 
     `module` is the caller's `__name__`, `accepts` annotates the inputs, and `options` go to `torch_op`.

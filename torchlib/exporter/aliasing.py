@@ -14,7 +14,17 @@ from torchlib.errors import UnsupportedError
 from torchlib.graph.value import Value
 
 _RESHAPES = {
-    *("view", "_unsafe_view", "reshape", "view_as", "reshape_as", "_reshape_alias", "flatten", "unflatten", "ravel"),
+    *(
+        "view",
+        "_unsafe_view",
+        "reshape",
+        "view_as",
+        "reshape_as",
+        "_reshape_alias",
+        "flatten",
+        "unflatten",
+        "ravel",
+    ),
     *("squeeze", "unsqueeze", "alias", "detach", "contiguous", "to", "type_as", "lift_fresh", "positive"),
     *("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout", "resolve_conj", "resolve_neg"),
 }
@@ -24,7 +34,9 @@ _INVERSES: dict[str, Callable[..., Value]] = {
     "aten::slice.Tensor": aten.slice_scatter,
     "aten::select.int": aten.select_scatter,
     "aten::transpose.int": lambda _, new, *axes: aten.transpose.int(new, *axes),
-    "aten::permute": lambda _, new, order: aten.permute(new, sorted(range(new.rank), key=lambda at: order[at] % new.rank)),
+    "aten::permute": lambda _, new, order: aten.permute(
+        new, sorted(range(new.rank), key=lambda at: order[at] % new.rank)
+    ),
     "aten::view.dtype": lambda old, new, _: aten.view.dtype(new, old.dtype),
     "aten::view_as_real": lambda _, new: from_pair(new),
     "aten::view_as_complex": lambda _, new: to_pair(new),
@@ -33,7 +45,10 @@ _INVERSES: dict[str, Callable[..., Value]] = {
     "aten::conj": lambda _, new: new.conj(),
     "aten::_conj": lambda _, new: new.conj(),
     "aten::_neg_view": lambda _, new: -new,
-    **dict.fromkeys(("aten::mH", "aten::adjoint", "aten::matrix_H"), lambda _, new: new.mT.conj() if new.rank else new.conj()),
+    **dict.fromkeys(
+        ("aten::mH", "aten::adjoint", "aten::matrix_H"),
+        lambda _, new: new.mT.conj() if new.rank else new.conj(),
+    ),
 }
 """From the parent, the view's new value and the view's other arguments, to the parent's new value."""
 
@@ -148,7 +163,11 @@ def functional_form(target: Any) -> Any:
         for overload in (getattr(packet, o) for o in packet.overloads()) if packet else ():
             arguments = schema_of(overload).arguments
             fits = [str(a.type) for a in arguments[: len(wanted)]] == wanted
-            if fits and all(a.has_default_value() for a in arguments[len(wanted) :]) and not written_arguments(overload):
+            if (
+                fits
+                and all(a.has_default_value() for a in arguments[len(wanted) :])
+                and not written_arguments(overload)
+            ):
                 return overload
     raise NotTrackedError(f"{name_of(target)} writes to its arguments and has no functional form")
 
@@ -170,7 +189,10 @@ def viewed_input(node: torch.fx.Node, result: Any) -> torch.fx.Node | None:
 def records_aliasing(graph: torch.fx.Graph) -> bool:
     """False for a program read from a file, whose example tensors no longer share memory."""
     for node in graph.nodes:
-        if written_arguments(node.target)[:1] and not schema_of(node.target).arguments[written_arguments(node.target)[0][0]].kwarg_only:
+        if (
+            written_arguments(node.target)[:1]
+            and not schema_of(node.target).arguments[written_arguments(node.target)[0][0]].kwarg_only
+        ):
             result = node.meta.get("val")
             if isinstance(result, torch.Tensor) and viewed_input(node, result) is None:
                 return False

@@ -70,7 +70,9 @@ def export(
     say = print if verbose else logger.info
     if isinstance(model, torch.export.ExportedProgram):
         if dynamic_axes:
-            raise ValueError("dynamic_axes cannot change an ExportedProgram; pass dynamic_shapes to torch.export")
+            raise ValueError(
+                "dynamic_axes cannot change an ExportedProgram; pass dynamic_shapes to torch.export"
+            )
         program, signature = model, None
     else:
         args = (args,) if isinstance(args, torch.Tensor) else tuple(args)
@@ -80,7 +82,9 @@ def export(
             raise ValueError("pass either dynamic_shapes or dynamic_axes, not both")
         if dynamic_axes:
             kwargs = in_signature_order(model, kwargs or {})
-            dynamic_shapes = from_dynamic_axes(model, args, kwargs, dynamic_axes, input_names or (), output_names or ())
+            dynamic_shapes = from_dynamic_axes(
+                model, args, kwargs, dynamic_axes, input_names or (), output_names or ()
+            )
         elif isinstance(dynamic_shapes, torch.export.ShapesCollection):
             dynamic_shapes = dynamic_shapes.dynamic_shapes(model, args, kwargs)
         say(f"Capturing {type(model).__name__}")
@@ -88,7 +92,9 @@ def export(
         signature = inspect.signature(model.forward)
     say(f"Translating {len(program.graph.nodes)} nodes to opset {opset}")
     overrides = overrides_from(custom_translation_table or {})
-    options = Options(opset, target, input_names or (), output_names or (), dynamic_shapes, signature, overrides)
+    options = Options(
+        opset, target, input_names or (), output_names or (), dynamic_shapes, signature, overrides
+    )
     result = torch.onnx.ONNXProgram(translate(program, options), program)
     if isinstance(f, str | os.PathLike):
         say(f"Saving {f}")
@@ -104,8 +110,12 @@ def export(
 
 
 def _check_arguments(model: Any, opset: Any, target: str, others: Mapping[str, Any]) -> None:
-    if not isinstance(model, torch.nn.Module | torch.export.ExportedProgram) or isinstance(model, torch.jit.ScriptModule):
-        raise TypeError(f"the model must be a torch.nn.Module or an ExportedProgram, not {type(model).__name__}")
+    if not isinstance(model, torch.nn.Module | torch.export.ExportedProgram) or isinstance(
+        model, torch.jit.ScriptModule
+    ):
+        raise TypeError(
+            f"the model must be a torch.nn.Module or an ExportedProgram, not {type(model).__name__}"
+        )
     if not isinstance(opset, int) or not OLDEST_OPSET <= opset <= NEWEST_OPSET:
         raise ValueError(f"opset_version must be from {OLDEST_OPSET} to {NEWEST_OPSET}, not {opset!r}")
     if target not in TARGETS:

@@ -18,7 +18,10 @@ def tracing() -> Any:
 
 
 def capture(
-    module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any] | None = None, dynamic_shapes: Any = None
+    module: torch.nn.Module,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any] | None = None,
+    dynamic_shapes: Any = None,
 ) -> torch.export.ExportedProgram:
     """Try the fast, non-strict tracer, then the strict one. The first failure is the one reported."""
     failures = []
@@ -37,14 +40,21 @@ def _export(module: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any
     def attempt(shapes: Any) -> torch.export.ExportedProgram:
         deferred = onnx_settings.PREFER_DEFERRED_RUNTIME_ASSERTS_OVER_GUARDS
         return torch.export.export(
-            module, args, kwargs, dynamic_shapes=shapes, strict=strict, prefer_deferred_runtime_asserts_over_guards=deferred
+            module,
+            args,
+            kwargs,
+            dynamic_shapes=shapes,
+            strict=strict,
+            prefer_deferred_runtime_asserts_over_guards=deferred,
         )
 
     try:
         return attempt(dynamic_shapes)
     except user_error() as error:
         try:
-            refined = torch.export.dynamic_shapes.refine_dynamic_shapes_from_suggested_fixes(str(error), dynamic_shapes)
+            refined = torch.export.dynamic_shapes.refine_dynamic_shapes_from_suggested_fixes(
+                str(error), dynamic_shapes
+            )
         except Exception:
             raise error from None
     return attempt(refined)

@@ -9,7 +9,16 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 
-from torchlib._torch import FakeTensorMode, OpOverload, decomposition_table, is_composite, python_dispatcher, pytree, shape_config, size_source
+from torchlib._torch import (
+    FakeTensorMode,
+    OpOverload,
+    decomposition_table,
+    is_composite,
+    python_dispatcher,
+    pytree,
+    shape_config,
+    size_source,
+)
 from torchlib.authoring.types import Weak
 from torchlib.errors import UnsupportedError
 from torchlib.exporter.capture import tracing
@@ -50,7 +59,9 @@ def decomposer(target: Any) -> Callable[..., Any] | None:
     return target.decompose if is_composite(target) else decomposition_table.get(target)
 
 
-def decompose(target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Decomposition, list[Value], list[Value]]:
+def decompose(
+    target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[Decomposition, list[Value], list[Value]]:
     """The traced graph, its inputs, and the values of its symbols."""
     leaves, structure = pytree.tree_flatten((list(args), dict(kwargs)))
     sizes: list[Value] = []
@@ -67,10 +78,18 @@ def decompose(target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tu
         if isinstance(leaf, Weak):
             return size(leaf.value) if leaf.value.dtype == torch.int64 else _Number(leaf.value.dtype)
         # repr tells 1 from 1.0 and True, and 0.0 from -0.0.
-        return _Tensor(leaf.dtype, tuple(map(size, leaf.shape))) if isinstance(leaf, Value) else (leaf, repr(leaf))
+        return (
+            _Tensor(leaf.dtype, tuple(map(size, leaf.shape)))
+            if isinstance(leaf, Value)
+            else (leaf, repr(leaf))
+        )
 
     traced = _trace(target, tuple(map(describe, leaves)), structure, torch.get_default_dtype())
-    return traced, [x.value if isinstance(x, Weak) else x for x in leaves if isinstance(x, Value | Weak)], sizes
+    return (
+        traced,
+        [x.value if isinstance(x, Weak) else x for x in leaves if isinstance(x, Value | Weak)],
+        sizes,
+    )
 
 
 @functools.lru_cache(maxsize=1024)
@@ -84,17 +103,27 @@ def _trace(target: Any, leaves: tuple[Any, ...], structure: Any, _: Any) -> Deco
             return torch.empty([stand_in(size) for size in leaf.shape], dtype=leaf.dtype)
         if isinstance(leaf, _Number):
             is_flag = leaf.dtype == torch.bool
-            return environment.create_unbacked_symbool() if is_flag else environment.create_unbacked_symfloat()
+            return (
+                environment.create_unbacked_symbool() if is_flag else environment.create_unbacked_symfloat()
+            )
         if isinstance(leaf, _Symbol) and leaf not in symbols:
             source = size_source(leaf.index)
             is_size = any(isinstance(x, _Tensor) and leaf in x.shape for x in leaves)
-            symbol = environment.create_symbol(leaf.hint, source, DimDynamic.DYNAMIC, positive=is_size or None, do_not_specialize_zero_one=True)
+            symbol = environment.create_symbol(
+                leaf.hint,
+                source,
+                DimDynamic.DYNAMIC,
+                positive=is_size or None,
+                do_not_specialize_zero_one=True,
+            )
             symbols[leaf] = environment.create_symintnode(symbol, hint=leaf.hint, source=source)
         return symbols.get(leaf, leaf)
 
     def run(*inputs: Any) -> Any:
         remaining = iter(inputs)
-        args, kwargs = pytree.tree_unflatten([x[0] if isinstance(x, tuple) else next(remaining) for x in leaves], structure)
+        args, kwargs = pytree.tree_unflatten(
+            [x[0] if isinstance(x, tuple) else next(remaining) for x in leaves], structure
+        )
         function = decomposer(target)
         result = function(*args, **kwargs) if function else NotImplemented
         if result is NotImplemented:
@@ -114,7 +143,9 @@ def _trace(target: Any, leaves: tuple[Any, ...], structure: Any, _: Any) -> Deco
             environment.pending_fresh_unbacked_symbols.clear()
             graph = make_fx(run, tracing_mode="real")(*inputs)
     except Exception as error:
-        raise UnsupportedError(f"PyTorch's decomposition fails: {str(error).partition(chr(10))[0]}") from error
+        raise UnsupportedError(
+            f"PyTorch's decomposition fails: {str(error).partition(chr(10))[0]}"
+        ) from error
     if any(symbol.node.expr.is_number for symbol in symbols.values()):
         raise UnsupportedError("PyTorch's decomposition would fix a dynamic size at its example value")
     by_index = [original for _, original in sorted(zip(symbols, originals), key=lambda pair: pair[0].index)]

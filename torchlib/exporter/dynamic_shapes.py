@@ -19,7 +19,9 @@ def without_names(dynamic_shapes: Any) -> Any:
 
 def in_signature_order(module: torch.nn.Module, kwargs: Mapping[str, Any]) -> dict[str, Any]:
     names = list(inspect.signature(module.forward).parameters)
-    return dict(sorted(kwargs.items(), key=lambda item: names.index(item[0]) if item[0] in names else len(names)))
+    return dict(
+        sorted(kwargs.items(), key=lambda item: names.index(item[0]) if item[0] in names else len(names))
+    )
 
 
 def from_dynamic_axes(
@@ -43,7 +45,9 @@ def from_dynamic_axes(
         axes = dynamic_axes.get(name) or {}
         named = axes if isinstance(axes, Mapping) else dict.fromkeys(axes, Dim.DYNAMIC)
         if not all(isinstance(axis, int) and -leaf.dim() <= axis < leaf.dim() for axis in named):
-            raise ValueError(f"dynamic_axes gives {name!r} the axes {list(named)}, but it has {leaf.dim()} dimensions")
+            raise ValueError(
+                f"dynamic_axes gives {name!r} the axes {list(named)}, but it has {leaf.dim()} dimensions"
+            )
         return {axis % leaf.dim(): dim for axis, dim in named.items()}
 
     shapes = torch.export.ShapesCollection()
@@ -52,7 +56,9 @@ def from_dynamic_axes(
             if axes := axes_of(leaf, parameter):
                 shapes[leaf] = axes
     if unused:
-        raise ValueError(f"dynamic_axes names {sorted(unused)}, which are not among the input and output names")
+        raise ValueError(
+            f"dynamic_axes names {sorted(unused)}, which are not among the input and output names"
+        )
     return shapes.dynamic_shapes(module, args, dict(kwargs))
 
 

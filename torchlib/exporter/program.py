@@ -93,7 +93,9 @@ class _Translation:
         if spec.kind == InputKind.TOKEN:
             return None
         if not isinstance(example, torch.Tensor) or example.layout != torch.strided:
-            raise UnsupportedError(f"the input {spec.target or spec.arg.name} is not a dense tensor or a number")
+            raise UnsupportedError(
+                f"the input {spec.target or spec.arg.name} is not a dense tensor or a number"
+            )
         if spec.kind == InputKind.USER_INPUT:
             stored = torch.view_as_real(example.resolve_conj()) if example.is_complex() else example
             value = self.builder.input(stored.dtype, (None,) * stored.dim(), spec.arg.name)
@@ -110,7 +112,9 @@ class _Translation:
             if spec.kind == OutputKind.USER_OUTPUT and y is not None and not isinstance(y, str)
         ]
 
-    def _state(self, results: Any, inputs: list[Any], initial: list[Any], outputs: Any) -> list[tuple[str, Value]]:
+    def _state(
+        self, results: Any, inputs: list[Any], initial: list[Any], outputs: Any
+    ) -> list[tuple[str, Value]]:
         """What the model leaves in its inputs and buffers, as further outputs."""
         functionalised = {
             spec.target: y
@@ -135,8 +139,12 @@ class _Translation:
         _check_names(given, len(output_names) + len(state_names), "output")
         if shared := {x.name for x in inputs} & set(given):
             raise ValueError(f"{sorted(map(str, shared))} cannot name both an input and an output")
-        weights = [x.name for x in self.builder.root.shared.values() if isinstance(x, Value) and x.weight is not None]
-        lowering = Lowering(self.builder, _module_path, [*(x.name or "" for x in inputs), *given, *filter(None, weights)])
+        weights = [
+            x.name for x in self.builder.root.shared.values() if isinstance(x, Value) and x.weight is not None
+        ]
+        lowering = Lowering(
+            self.builder, _module_path, [*(x.name or "" for x in inputs), *given, *filter(None, weights)]
+        )
         names = [*given, *map(lowering.unique, (output_names + state_names)[len(given) :])]
         graph = lowering.graph(self.builder.root, "main")
         for output, name in zip(graph.outputs, names):
@@ -149,7 +157,9 @@ class _Translation:
         graph.opset_imports.update({"": self.options.opset, **self.builder.domains})
         return ir.Model(
             graph,
-            ir_version=onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", self.options.opset)]),
+            ir_version=onnx.helper.find_min_ir_version_for(
+                [onnx.helper.make_opsetid("", self.options.opset)]
+            ),
             producer_name="torchlib",
             producer_version=__version__,
         )

@@ -18,16 +18,42 @@ from torchlib.graph.value import Value
 SYMBOLIC = {torch.SymInt: torch.int64, torch.SymFloat: torch.float64, torch.SymBool: torch.bool}
 
 _OPS = {
-    **{name: f"operator::{function}" for name, function in [
-        ("Add", "add"), ("Mul", "mul"), ("Pow", "pow"), ("PowByNatural", "pow"), ("FloatPow", "pow"),
-        ("FloorDiv", "floordiv"), ("CleanDiv", "floordiv"), ("Mod", "mod"), ("PythonMod", "mod"),
-        ("IntTrueDiv", "truediv"), ("FloatTrueDiv", "truediv"), ("Abs", "abs"), ("And", "and_"), ("Or", "or_"),
-        ("Equality", "eq"), ("Unequality", "ne"), ("StrictLessThan", "lt"), ("LessThan", "le"),
-        ("StrictGreaterThan", "gt"), ("GreaterThan", "ge"),
-    ]},
-    "Max": "torch::sym_max", "Min": "torch::sym_min", "Not": "torch::sym_not", "ToFloat": "torch::sym_float",
-    "FloorToInt": "math::floor", "floor": "math::floor", "CeilToInt": "math::ceil", "ceiling": "math::ceil",
-    "TruncToInt": "math::trunc", "RoundToInt": "builtins::round", "OpaqueUnaryFn_sqrt": "torch::_sym_sqrt",
+    **{
+        name: f"operator::{function}"
+        for name, function in [
+            ("Add", "add"),
+            ("Mul", "mul"),
+            ("Pow", "pow"),
+            ("PowByNatural", "pow"),
+            ("FloatPow", "pow"),
+            ("FloorDiv", "floordiv"),
+            ("CleanDiv", "floordiv"),
+            ("Mod", "mod"),
+            ("PythonMod", "mod"),
+            ("IntTrueDiv", "truediv"),
+            ("FloatTrueDiv", "truediv"),
+            ("Abs", "abs"),
+            ("And", "and_"),
+            ("Or", "or_"),
+            ("Equality", "eq"),
+            ("Unequality", "ne"),
+            ("StrictLessThan", "lt"),
+            ("LessThan", "le"),
+            ("StrictGreaterThan", "gt"),
+            ("GreaterThan", "ge"),
+        ]
+    },
+    "Max": "torch::sym_max",
+    "Min": "torch::sym_min",
+    "Not": "torch::sym_not",
+    "ToFloat": "torch::sym_float",
+    "FloorToInt": "math::floor",
+    "floor": "math::floor",
+    "CeilToInt": "math::ceil",
+    "ceiling": "math::ceil",
+    "TruncToInt": "math::trunc",
+    "RoundToInt": "builtins::round",
+    "OpaqueUnaryFn_sqrt": "torch::_sym_sqrt",
 }
 """The op for each class of sympy expression."""
 
@@ -47,7 +73,9 @@ class Symbols:
         expression = symbolic.node.expr
         if (earlier := self.find(expression)) is not None:
             return earlier
-        value = builder().scope.shared[self, expression] = as_size(value) if isinstance(symbolic, torch.SymInt) else value
+        value = builder().scope.shared[self, expression] = (
+            as_size(value) if isinstance(symbolic, torch.SymInt) else value
+        )
         if isinstance(value, Value) and isinstance(symbolic, torch.SymInt) and value.symbol is None:
             value.hint = symbolic.node.hint
             value.symbol = None if self.names is None else self.spell(expression)
@@ -69,7 +97,11 @@ class Symbols:
         if op_name is None:
             raise UnsupportedError(f"the size expression {self.spell(expression)} cannot be computed")
         first, *rest = map(self.evaluate, expression.args)
-        return functools.reduce(lambda a, b: dispatch(op_name, (a, b), {}), rest, first) if rest else dispatch(op_name, (first,), {})
+        return (
+            functools.reduce(lambda a, b: dispatch(op_name, (a, b), {}), rest, first)
+            if rest
+            else dispatch(op_name, (first,), {})
+        )
 
     def reconcile(self, result: Any, expected: Any) -> Any:
         """Check a translation's result against PyTorch's, and learn the sizes that PyTorch knows."""
@@ -77,27 +109,36 @@ class Symbols:
             return result
         if isinstance(expected, list | tuple):
             if not isinstance(result, list | tuple) or len(result) != len(expected):
-                raise UnsupportedError(f"the translation gives {result}, where PyTorch gives {len(expected)} results")
+                raise UnsupportedError(
+                    f"the translation gives {result}, where PyTorch gives {len(expected)} results"
+                )
             return [self.reconcile(*pair) for pair in zip(result, expected)]
         if isinstance(expected, torch.Tensor):
             return self._reconcile_tensor(result, expected)
         if type(expected) not in SYMBOLIC:
             return expected
         if isinstance(result, Value) and (result.dtype != SYMBOLIC[type(expected)] or result.dims != ()):
-            raise UnsupportedError(f"the translation gives {result}, where PyTorch gives a {type(expected).__name__}")
+            raise UnsupportedError(
+                f"the translation gives {result}, where PyTorch gives a {type(expected).__name__}"
+            )
         return self.define(expected, result)
 
     def _reconcile_tensor(self, result: Any, expected: torch.Tensor) -> Any:
         if result is None:  # an output that only training uses
             return None
-        shape = [size if isinstance(size, int) or not size.node.expr.is_number else int(size) for size in expected.shape]
+        shape = [
+            size if isinstance(size, int) or not size.node.expr.is_number else int(size)
+            for size in expected.shape
+        ]
         if isinstance(result, Value):  # an op of another domain leaves these open
             result.dtype = result.dtype or expected.dtype
             result.dims = (None,) * len(shape) if result.dims is None else result.dims
         if not (
             isinstance(result, Value)
             and (result.dtype, result.rank) == (expected.dtype, len(shape))
-            and all(a == b for a, b in zip(result.dims or (), shape) if isinstance(a, int) and isinstance(b, int))
+            and all(
+                a == b for a, b in zip(result.dims or (), shape) if isinstance(a, int) and isinstance(b, int)
+            )
         ):
             wanted = f"{dtypes.name(expected.dtype)}{shape}"
             raise UnsupportedError(f"the translation gives {result}, where PyTorch gives {wanted}")

@@ -126,8 +126,10 @@ def _record(local: Builder, sources: dict[int, ir.Value], recorder: Any) -> list
     lowering.values.update(sources)
     nodes, outputs = lowering.body(local.root)
     for constant in lowering.initializers:
-        attribute = ir.AttrTensor("value", constant.const_value)
-        recorder.nodes.append(ir.Node("", "Constant", [], [attribute], outputs=[constant], version=local.opset))
+        attribute = ir.Attr("value", ir.AttributeType.TENSOR, constant.const_value)
+        recorder.nodes.append(
+            ir.Node("", "Constant", [], [attribute], outputs=[constant], version=local.opset)
+        )
     recorder.nodes += nodes
     return outputs
 
@@ -136,7 +138,9 @@ def overrides_from(table: Mapping[Any, Callable[..., Any]]) -> dict[str, Callabl
     """A `custom_translation_table` as functions that the walker can call."""
     for op, function in table.items():
         if not callable(function) or (hasattr(op, "overloads") and not isinstance(op, OpOverload)):
-            raise TypeError(f"custom_translation_table must map one overload, such as {op}.default, to one function")
+            raise TypeError(
+                f"custom_translation_table must map one overload, such as {op}.default, to one function"
+            )
     return {
         name_of(op): functools.partial(_call_stock_style, function)
         for op, function in table.items()

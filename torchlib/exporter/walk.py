@@ -71,14 +71,23 @@ class Walker:
         if isinstance(target, HigherOrderOperator):
             if target.name() not in HIGHER_ORDER:
                 raise UnsupportedError(f"the higher-order op {target.name()} has no translation")
-            cells = HIGHER_ORDER[target.name()](self, *map_arg(node.args, env.__getitem__), **map_arg(node.kwargs, env.__getitem__))
+            cells = HIGHER_ORDER[target.name()](
+                self, *map_arg(node.args, env.__getitem__), **map_arg(node.kwargs, env.__getitem__)
+            )
             checked = self.symbols.reconcile(read(cells), expected)
-            return [c if isinstance(c, Cell) else _own(y, e) for c, y, e in zip(cells, checked, expected or checked)]
+            return [
+                c if isinstance(c, Cell) else _own(y, e)
+                for c, y, e in zip(cells, checked, expected or checked)
+            ]
         args, kwargs = map_arg((node.args, node.kwargs), lambda source: _argument(env[source], source))
         if aliasing.written_arguments(target):
             return self._write(node, env, args, dict(kwargs))
         result = self.symbols.reconcile(self.call(target, args, kwargs), expected)
-        return self._hold(node, env, target, args, kwargs, result) if self.tracks_views else _own(result, expected)
+        return (
+            self._hold(node, env, target, args, kwargs, result)
+            if self.tracks_views
+            else _own(result, expected)
+        )
 
     def call(self, target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Translate one functional op: by an override, by its overloads, or else by decomposing it."""
@@ -97,14 +106,20 @@ class Walker:
             except UnsupportedError as inner:
                 if overloads_of(name):
                     raise error from None
-                raise UnsupportedError(f"{name} has no translation, and its decomposition cannot be used: {inner}") from inner
+                raise UnsupportedError(
+                    f"{name} has no translation, and its decomposition cannot be used: {inner}"
+                ) from inner
 
     def _decompose(self, target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         traced, inputs, sizes = decompose(target, args, kwargs)
         symbols = Symbols()
-        builder().scope.shared.update(((symbols, symbol), size) for symbol, size in zip(traced.symbols, sizes))
+        builder().scope.shared.update(
+            ((symbols, symbol), size) for symbol, size in zip(traced.symbols, sizes)
+        )
         for assumption in traced.assumptions:
-            require(symbols.evaluate(assumption), f"{name_of(target)} was exported for sizes with {assumption}")
+            require(
+                symbols.evaluate(assumption), f"{name_of(target)} was exported for sizes with {assumption}"
+            )
         return Walker(symbols, self.overrides, (*self.decomposing, target)).run(traced.graph, inputs)
 
     def _hold(self, node: torch.fx.Node, env: Any, target: Any, args: Any, kwargs: Any, result: Any) -> Any:
@@ -132,7 +147,9 @@ class Walker:
         """Translate an in-place op, or one with `out=`."""
         functional, written = aliasing.functional_form(node.target), aliasing.written_arguments(node.target)
         destinations = [node.args[at] if at < len(node.args) else node.kwargs[name] for at, name in written]
-        result = self.call(functional, args, {k: v for k, v in kwargs.items() if k not in dict(written).values()})
+        result = self.call(
+            functional, args, {k: v for k, v in kwargs.items() if k not in dict(written).values()}
+        )
         if torch.Tag.inplace_view in node.target.tags:  # such as `unsqueeze_`, which changes no memory
             if not aliasing.is_view(functional):
                 raise NotTrackedError(f"{name_of(node.target)} changes a tensor's memory")
@@ -142,7 +159,9 @@ class Walker:
         cells = map_arg(destinations, env.__getitem__)
         expected = node.meta.get("val")
         results, flat = pytree.tree_leaves(result), pytree.tree_leaves(cells)
-        for cell, value, wanted in zip(flat, results, pytree.tree_leaves(expected) if expected is not None else [None] * len(flat)):
+        for cell, value, wanted in zip(
+            flat, results, pytree.tree_leaves(expected) if expected is not None else [None] * len(flat)
+        ):
             cell.write(self.symbols.reconcile(cast(value, cell.value.dtype), wanted))
         return cells[0] if len(cells) == 1 else cells
 

@@ -84,7 +84,9 @@ class Builder:
             return simpler
         return self.add(op_type, inputs, attributes, trusted)
 
-    def add(self, op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], trusted: bool = False) -> Any:
+    def add(
+        self, op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], trusted: bool = False
+    ) -> Any:
         """Emit a bound node without rewriting it."""
         if (folded := fold(op_type, inputs, attributes)) is not None:
             return self.const(folded)
@@ -94,7 +96,9 @@ class Builder:
         result = legalise(op_type, inputs, attributes, trusted)
         if result is None:
             types = infer(op_type, inputs, attributes, output_count(op_type, inputs, attributes))
-            outputs = self.append(Node(op_type, *opsets.respell(op_type, inputs, attributes, self.opset)), types)
+            outputs = self.append(
+                Node(op_type, *opsets.respell(op_type, inputs, attributes, self.opset)), types
+            )
             track_elements(outputs[0])
             result = outputs if len(outputs) > 1 or op_type == "Split" else outputs[0]
         if not op_type.startswith(_RANDOM):
@@ -128,5 +132,9 @@ def _check_agreement(op_type: str, inputs: Sequence[Any]) -> None:
     seen: dict[str, torch.dtype] = {}
     assert found is not None
     for position, x in enumerate(inputs):
-        if x is not None and x.dtype is not None and seen.setdefault(found.variable(position), x.dtype) != x.dtype:
+        if (
+            x is not None
+            and x.dtype is not None
+            and seen.setdefault(found.variable(position), x.dtype) != x.dtype
+        ):
             raise TypeError(f"{op_type} cannot mix the dtypes of {list(inputs)}")

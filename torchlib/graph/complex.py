@@ -36,9 +36,13 @@ def emit_complex(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any]
         raise UnsupportedError(f"{op_type} is not defined for complex tensors")
     found = signature(op_type)
     assert found is not None
-    is_data = [x is not None and found.variable(at) == found.output_variables[0] for at, x in enumerate(inputs)]
+    is_data = [
+        x is not None and found.variable(at) == found.output_variables[0] for at, x in enumerate(inputs)
+    ]
     real, imag = (
-        builder().emit(op_type, [getattr(x, part) if data else x for x, data in zip(inputs, is_data)], attributes)
+        builder().emit(
+            op_type, [getattr(x, part) if data else x for x, data in zip(inputs, is_data)], attributes
+        )
         for part in ("real", "imag")
     )
     return tuple(map(Complex, real, imag)) if isinstance(real, tuple) else Complex(real, imag)
@@ -58,7 +62,9 @@ def _bilinear(op_type: str, a: Value, b: Value, *bias: Value, **attributes: Any)
     return Complex(real - product(a.imag, b.imag), imag + product(a.imag, b.real))
 
 
-RULES.update({name: functools.partial(_bilinear, name) for name in ("Mul", "MatMul", "Conv", "ConvTranspose")})
+RULES.update(
+    {name: functools.partial(_bilinear, name) for name in ("Mul", "MatMul", "Conv", "ConvTranspose")}
+)
 
 
 @rule("Cast")

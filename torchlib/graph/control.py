@@ -20,7 +20,9 @@ def require(condition: Any, message: str) -> None:
     if known(condition):
         return
     # ONNX has no assertion. An index out of range fails, and runtimes report the node's name.
-    node = Node("Gather", [const([0]), cast(op.Not(condition), torch.int64)], {}, name=f"{CHECK_FAILED}: {message}")
+    node = Node(
+        "Gather", [const([0]), cast(op.Not(condition), torch.int64)], {}, name=f"{CHECK_FAILED}: {message}"
+    )
     if builder().scope.find(key := (CHECK_FAILED, id(node.inputs[1]))) is None:
         builder().scope.shared[key] = node
         builder().scope.checks += builder().append(node, [Type(torch.int64, ())])
@@ -70,7 +72,9 @@ def loop(
     state = _values(state)
     go = const(True) if proceed is None else _flag(proceed(*state))
     initial = _parts(state)
-    types = [Type(x.dtype, x.dims and (None,) * x.rank if resizes else x.shape, x.is_sequence) for x in initial]
+    types = [
+        Type(x.dtype, x.dims and (None,) * x.rank if resizes else x.shape, x.is_sequence) for x in initial
+    ]
     with builder().within(Scope(builder().scope)) as scope:
         index, going = builder().input(torch.int64, ()), builder().input(torch.bool, ())
         index.is_size = True
@@ -118,4 +122,8 @@ def _merged(a: Value, b: Value) -> Type:
         raise TypeError(f"one branch gives {a} and the other {b}")
     if a.dims is None or b.dims is None or a.rank != b.rank:
         return Type(a.dtype, None, a.is_sequence)
-    return Type(a.dtype, tuple(x if same_size(x, y) else None for x, y in zip(_outside(a), _outside(b))), a.is_sequence)
+    return Type(
+        a.dtype,
+        tuple(x if same_size(x, y) else None for x, y in zip(_outside(a), _outside(b))),
+        a.is_sequence,
+    )

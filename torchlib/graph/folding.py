@@ -45,7 +45,7 @@ def _reshape(x: np.ndarray, shape: np.ndarray, allowzero: int = 0) -> Any:
     return x.reshape([size if size or allowzero else x.shape[at] for at, size in enumerate(shape)])
 
 
-def _range(start: np.ndarray, limit: np.ndarray, delta: np.ndarray, **_: Any) -> Any:
+def _range(start: Any, limit: Any, delta: Any, **_: Any) -> Any:
     if start.dtype.kind == "i" and len(range(start, limit, delta)) <= LARGEST_NEW_CONSTANT:
         return np.arange(start, limit, delta, dtype=start.dtype)
     return None
@@ -104,6 +104,8 @@ def fold(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any]) -> np.
             result = _FOLDS[op_type](*arrays, **attributes)
     except (ArithmeticError, IndexError, TypeError, ValueError):
         return None  # the node may sit in a branch that never runs
-    if result is None or (result.size > LARGEST_NEW_CONSTANT and result.nbytes > sum(a.nbytes for a in given)):
+    if result is None or (
+        result.size > LARGEST_NEW_CONSTANT and result.nbytes > sum(a.nbytes for a in given)
+    ):
         return None
     return np.asarray(result)

@@ -132,7 +132,7 @@ def _ask_onnx(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], c
     def describe(x: Value) -> tuple[Any, ...]:
         sizes.update((id(d), d) for d in x.dims or () if isinstance(d, Value))
         order = list(sizes)
-        dims = x.dims and tuple(str(order.index(id(d))) if isinstance(d, Value) else d for d in x.dims)
+        dims: Any = x.dims and tuple(str(order.index(id(d))) if isinstance(d, Value) else d for d in x.dims)
         small = x.const is not None and x.const.size <= _LARGEST_SHAPE_DATA and x.const.ndim < 2
         return x.dtype, dims, x.is_sequence, x.const.tobytes() if x.const is not None and small else None
 
@@ -154,7 +154,11 @@ def _infer_described(op_type: str, inputs: tuple[Any, ...], attributes: Any, cou
     for name, given in attributes:
         if isinstance(given, torch.dtype):
             is_tensor = name == "value"
-            given = onnx.helper.make_tensor("", dtypes.to_onnx(given), [1], [0]) if is_tensor else dtypes.to_onnx(given)
+            given = (
+                onnx.helper.make_tensor("", dtypes.to_onnx(given), [1], [0])
+                if is_tensor
+                else dtypes.to_onnx(given)
+            )
         node.attribute.append(onnx.helper.make_attribute(name, given, attr_type=int(found.attributes[name])))
     types, data = {"": onnx.TypeProto()}, {}
     for name, (dtype, dims, is_sequence, raw) in ((n, x) for n, x in zip(names, inputs) if n):
@@ -176,5 +180,7 @@ def _read_type(proto: onnx.TypeProto) -> Type:
         return _read_type(proto.sequence_type.elem_type)._replace(is_sequence=True)
     tensor = proto.tensor_type
     dtype = dtypes.to_torch(ir.DataType(tensor.elem_type)) if tensor.elem_type else None
-    dims: Any = tuple(d.dim_value if d.HasField("dim_value") else d.dim_param or None for d in tensor.shape.dim)
+    dims: Any = tuple(
+        d.dim_value if d.HasField("dim_value") else d.dim_param or None for d in tensor.shape.dim
+    )
     return Type(dtype, dims if tensor.HasField("shape") else None)

@@ -34,11 +34,15 @@ def inline(function: ir.Function, inputs: Sequence[Any], attributes: Mapping[str
     return Replay(known, defaults | dict(attributes)).run(function, function.outputs)
 
 
-def emit_foreign(domain: str, version: int, op_type: str, inputs: Any, attributes: Any, count: int) -> list[Any]:
+def emit_foreign(
+    domain: str, version: int, op_type: str, inputs: Any, attributes: Any, count: int
+) -> list[Any]:
     """A node of another domain. Nothing is known of its outputs until the exporter types them."""
     builder().domains[domain] = version
     values = [x if x is None or isinstance(x, Value) else const(ir.tensor(x).numpy()) for x in inputs]
-    return list(builder().append(Node(op_type, values, attributes, domain=domain), [Type(None, None)] * count))
+    return list(
+        builder().append(Node(op_type, values, attributes, domain=domain), [Type(None, None)] * count)
+    )
 
 
 class Replay:
@@ -66,11 +70,14 @@ class Replay:
     def _node(self, node: ir.Node, inputs: list[Any]) -> Sequence[Any]:
         if LITERAL in node.meta:
             return [node.meta[LITERAL]]
-        named = {n: self.attributes[a.ref_attr_name] if a.ref_attr_name else a.value for n, a in node.attributes.items()}
+        named = {
+            n: self.attributes[a.ref_attr_name] if a.ref_attr_name else a.value
+            for n, a in node.attributes.items()
+        }
         op_type, callee = node.op_type, node.meta.get(CALLEE)
         if function := self.functions.get(node.op_identifier()):
             return inline(function, inputs, named)
-        if hasattr(callee, "function_ir"):
+        if callee and hasattr(callee, "function_ir"):
             return inline(callee.function_ir, inputs, named)
         if node.domain == HELPER_DOMAIN:
             result = node.meta[CALLEE].function(*inputs, **named)

@@ -58,14 +58,19 @@ def supported_dtypes(op_type: str, opset: int, target: str) -> dict[str, frozens
     """The dtypes that the target runs for each type variable, or None if it lacks the op."""
     found = signature(op_type, opset)
     if found is None or target == "onnx":
-        return found and found.allowed
+        return found.allowed if found else None
     version = found.schema.since_version
-    kernels = [k.type_constraints for k in _kernels()[op_type] if k.version_range[0] <= version <= k.version_range[1]]
+    kernels = [
+        k.type_constraints for k in _kernels()[op_type] if k.version_range[0] <= version <= k.version_range[1]
+    ]
     if not kernels:
         # ONNX Runtime inlines a function op, and has float32 kernels for all that such bodies use.
-        inlined = found.schema.has_function or found.schema.has_context_dependent_function
         others = dtypes.FLOATS - {torch.float32}
-        return {variable: allowed - others for variable, allowed in found.allowed.items()} if inlined else None
+        return (
+            {variable: allowed - others for variable, allowed in found.allowed.items()}
+            if found.is_function
+            else None
+        )
     supported = {}
     for variable, allowed in found.allowed.items():
         listed = tuple(name for kernel in kernels for name in kernel.get(variable, ()))
@@ -89,9 +94,13 @@ def legalise(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], tr
             if x.dtype == torch.float64 and _rounds_attribute(attributes):
                 return _compose(op_type, inputs, attributes, f"{op_type} takes its parameters in float32")
             continue
-        choices = [d for d in _widenings(op_type, x.dtype) if d in supported[variable] and d not in distrusted]
+        choices = [
+            d for d in _widenings(op_type, x.dtype) if d in supported[variable] and d not in distrusted
+        ]
         if not choices or (x.dtype in distrusted and x.dtype not in dtypes.HALVES):
-            return _compose(op_type, inputs, attributes, f"{target} has no {op_type} for {dtypes.name(x.dtype)}")
+            return _compose(
+                op_type, inputs, attributes, f"{target} has no {op_type} for {dtypes.name(x.dtype)}"
+            )
         wider[variable] = x.dtype, choices[0]
     if not wider:
         return None
@@ -110,13 +119,17 @@ def legalise(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], tr
 
 
 def _widenings(op_type: str, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
-    same_kind = (torch.uint8, *dtypes.WIDER[torch.uint8]) if dtype == torch.bool else dtypes.WIDER.get(dtype, ())
+    same_kind = (
+        (torch.uint8, *dtypes.WIDER[torch.uint8]) if dtype == torch.bool else dtypes.WIDER.get(dtype, ())
+    )
     floats = (torch.float32, torch.float64) if op_type in _SELECTIONS else ()
     return (*same_kind, *(d for d in floats if d != dtype and dtypes.holds(d, dtype)))
 
 
 def _rounds_attribute(attributes: dict[str, Any]) -> bool:
-    return any(float(np.float32(attributes[n])) != attributes[n] for n in _EXACT_ATTRIBUTES if n in attributes)
+    return any(
+        float(np.float32(attributes[n])) != attributes[n] for n in _EXACT_ATTRIBUTES if n in attributes
+    )
 
 
 def _compose(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], cause: str) -> Any:

@@ -4,6 +4,7 @@ import collections
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
 import onnx_ir as ir
 import torch
 from onnx_ir.tensor_adapters import TorchTensor
@@ -87,22 +88,32 @@ class Lowering:
         found = None if node.domain else signature(node.op_type, self.builder.opset)
         outputs = list(node.outputs)
         optional = len(found.output_variables) - found.required_outputs if found else 0
-        while found and optional and len(outputs) > max(found.required_outputs, 1) and id(outputs[-1]) not in self._uses:
+        while (
+            found
+            and optional
+            and len(outputs) > max(found.required_outputs, 1)
+            and id(outputs[-1]) not in self._uses
+        ):
             outputs.pop()
         inputs = [None if x is None else self._value(x) for x in node.inputs]
         attributes = [
-            self._attribute(key, given, found and found.attributes[key], name) for key, given in node.attributes.items()
+            self._attribute(key, given, found and found.attributes[key], name)
+            for key, given in node.attributes.items()
         ]
         stem = self.unique("check") if node.name else name
-        lowered = [self._declare(y, self.unique(f"{stem}:{at}") if at else stem) for at, y in enumerate(outputs)]
+        lowered = [
+            self._declare(y, self.unique(f"{stem}:{at}") if at else stem) for at, y in enumerate(outputs)
+        ]
         version = self.builder.domains.get(node.domain, self.builder.opset)
-        return ir.Node(node.domain, node.op_type, inputs, attributes, outputs=lowered, name=name, version=version)
+        return ir.Node(
+            node.domain, node.op_type, inputs, attributes, outputs=lowered, name=name, version=version
+        )
 
     def _attribute(self, name: str, given: Any, kind: Any, owner: str) -> ir.Attr:
         if isinstance(given, Scope):
             return ir.AttrGraph(name, self.graph(given, f"{owner}/{name}"))
         if isinstance(given, Value):
-            return ir.AttrTensor(name, ir.Tensor(given.const))
+            return ir.AttrTensor(name, ir.Tensor(np.asarray(given.const)))
         if isinstance(given, torch.dtype):
             return ir.AttrInt64(name, int(dtypes.to_onnx(given)))
         if kind is None:
@@ -112,13 +123,21 @@ class Lowering:
     def _value(self, x: Value) -> ir.Value:
         if id(x) not in self.values:
             value = self._declare(x, x.name or self.unique("const"))
-            stored = ir.Tensor(x.const, name=value.name) if x.weight is None else TorchTensor(x.weight, value.name)
+            stored = (
+                ir.Tensor(np.asarray(x.const), name=value.name)
+                if x.weight is None
+                else TorchTensor(x.weight, value.name)
+            )
             value.const_value = stored
             self.initializers.append(value)
         return self.values[id(x)]
 
     def _declare(self, x: Value, name: str) -> ir.Value:
         kind: Any = None if x.dtype is None else ir.TensorType(dtypes.to_onnx(x.dtype))
-        shape = None if x.dims is None else ir.Shape([d.symbol if isinstance(d, Value) else d for d in x.dims])
-        value = self.values[id(x)] = self.make_value(name=name, type=ir.SequenceType(kind) if x.is_sequence else kind, shape=shape)
+        shape = (
+            None if x.dims is None else ir.Shape([d.symbol if isinstance(d, Value) else d for d in x.dims])
+        )
+        value = self.values[id(x)] = self.make_value(
+            name=name, type=ir.SequenceType(kind) if x.is_sequence else kind, shape=shape
+        )
         return value

@@ -67,7 +67,11 @@ def _cast(x: Value, to: torch.dtype, **options: Any) -> Value | None:
     earlier = x.made_by("Cast")
     source = earlier.inputs[0].dtype if earlier else None
     # A float that is out of an integer's range casts differently from an integer that is.
-    if source and dtypes.holds(x.dtype, source) and (source == to or source not in dtypes.INTS or x.dtype in dtypes.INTS):
+    if (
+        source
+        and dtypes.holds(x.dtype, source)
+        and (source == to or source not in dtypes.INTS or x.dtype in dtypes.INTS)
+    ):
         return op.Cast(earlier.inputs[0], to=to, **options)
     return None
 
@@ -148,7 +152,10 @@ def _slice(x: Value, starts: Value, ends: Value, axes: Any = None, steps: Any = 
     if x.dims is None or not same_dims(starts.dims, (1,)):
         return None
     (start,), (end,) = entries(starts) or (None,), entries(ends) or (None,)
-    (axis,), (step,) = ((0,) if axes is None else entries(axes) or (None,)), (1,) if steps is None else entries(steps) or (None,)
+    (axis,), (step,) = (
+        ((0,) if axes is None else entries(axes) or (None,)),
+        (1,) if steps is None else entries(steps) or (None,),
+    )
     if not isinstance(axis, int):
         return None
     size = x.dims[axis]
@@ -211,7 +218,9 @@ def _constant_shape(x: Any, dims: Any) -> list[int] | None:
         return None
     if sum(not isinstance(size, int) for size in dims) <= 1:
         return [size if isinstance(size, int) else -1 for size in dims]
-    if all(isinstance(size, int) or (at < x.rank and same_size(size, x.dims[at])) for at, size in enumerate(dims)):
+    if all(
+        isinstance(size, int) or (at < x.rank and same_size(size, x.dims[at])) for at, size in enumerate(dims)
+    ):
         return [size if isinstance(size, int) else 0 for size in dims]
     return None
 

@@ -22,7 +22,7 @@ _Attr = onnx.defs.OpSchema.AttrType
 
 @dataclasses.dataclass(frozen=True)
 class Signature:
-    schema: onnx.defs.OpSchema
+    schema: Any
     inputs: tuple[str, ...]
     input_variables: tuple[str, ...]
     output_variables: tuple[str, ...]
@@ -30,6 +30,11 @@ class Signature:
     attributes: dict[str, Any]
     allowed: dict[str, frozenset[torch.dtype]]
     """The dtypes of each type variable."""
+
+    @property
+    def is_function(self) -> bool:
+        """Whether ONNX defines the op in terms of others."""
+        return self.schema.has_function or self.schema.has_context_dependent_function
 
     def variable(self, position: int) -> str:
         """The type variable of an input. The last input may be variadic."""
@@ -41,7 +46,9 @@ def signature(op_type: str, opset: int = NEWEST_OPSET) -> Signature | None:
     if not onnx.defs.has(op_type, opset, ""):
         return None
     schema = onnx.defs.get_schema(op_type, opset)
-    allowed = {p.type_str: dtypes.from_type_strings(tuple(p.types)) for p in (*schema.inputs, *schema.outputs)}
+    allowed = {
+        p.type_str: dtypes.from_type_strings(tuple(p.types)) for p in (*schema.inputs, *schema.outputs)
+    }
     return Signature(
         schema,
         tuple(p.name for p in schema.inputs),
@@ -126,7 +133,9 @@ def pack(sizes: Sequence[Any]) -> Value:
         if not runs or isinstance(runs[-1], Value):
             runs.append([])
         runs[-1] += entries(size) if isinstance(size, Value) else [size]
-    return op.Concat(*(run if isinstance(run, Value) else builder().const(run, dtype) for run in runs), axis=0)
+    return op.Concat(
+        *(run if isinstance(run, Value) else builder().const(run, dtype) for run in runs), axis=0
+    )
 
 
 def output_count(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any]) -> int:

@@ -206,7 +206,7 @@ class Complex(Value):
         return self.real.dims
 
     @dims.setter
-    def dims(self, dims: Dims) -> None:
+    def dims(self, dims: Dims | None) -> None:
         for part in self.parts:
             if part.scope is self.scope:
                 part.dims = dims

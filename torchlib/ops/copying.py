@@ -16,7 +16,9 @@ def aten_alias(self: TAny) -> TAny:
 
 
 @torch_op(("aten::_to_copy", "aten::to.dtype", "aten::to.device", "aten::to.dtype_layout"), trace_only=True)
-def aten_to(self: Value, dtype: torch.dtype | None = None, copy: bool = False, memory_format: str = "") -> Value:
+def aten_to(
+    self: Value, dtype: torch.dtype | None = None, copy: bool = False, memory_format: str = ""
+) -> Value:
     return cast(self, dtype or self.dtype)
 
 

@@ -31,7 +31,9 @@ def aten_scalar_tensor(s: Scalar, dtype: torch.dtype | None = None) -> Value:
 
 
 @torch_op("aten::full_like", trace_only=True)
-def aten_full_like(self: Value, fill_value: Scalar, dtype: torch.dtype | None = None, memory_format: str = "") -> Value:
+def aten_full_like(
+    self: Value, fill_value: Scalar, dtype: torch.dtype | None = None, memory_format: str = ""
+) -> Value:
     return full(self.shape, fill_value, dtype or self.dtype)
 
 

@@ -2,11 +2,26 @@
 
 from collections.abc import Sequence
 
-from torchlib.authoring import INT64_MAX, Int64, Size, TAny, TAny2, UnsupportedError, broadcast, cast, iota, move_axis, op, torch_op
+from torchlib.authoring import (
+    INT64_MAX,
+    Int64,
+    Size,
+    TAny,
+    TAny2,
+    UnsupportedError,
+    broadcast,
+    cast,
+    iota,
+    move_axis,
+    op,
+    torch_op,
+)
 
 
 @torch_op("aten::slice.Tensor", trace_only=True)
-def aten_slice(self: TAny, dim: int = 0, start: Size | None = None, end: Size | None = None, step: Size = 1) -> TAny:
+def aten_slice(
+    self: TAny, dim: int = 0, start: Size | None = None, end: Size | None = None, step: Size = 1
+) -> TAny:
     return op.Slice(self, [0 if start is None else start], [INT64_MAX if end is None else end], [dim], [step])
 
 
@@ -31,7 +46,13 @@ def aten_select_scatter(self: TAny, src: TAny2, dim: int, index: Size) -> TAny:
 
 
 @torch_op("aten::embedding")
-def aten_embedding(weight: TAny, indices: Int64, padding_idx: int = -1, scale_grad_by_freq: bool = False, sparse: bool = False) -> TAny:
+def aten_embedding(
+    weight: TAny,
+    indices: Int64,
+    padding_idx: int = -1,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> TAny:
     return op.Gather(weight, indices)
 
 
@@ -44,4 +65,9 @@ def aten_gather(self: TAny, dim: int, index: Int64, sparse_grad: bool = False) -
 def aten_index(self: TAny, indices: Sequence[Int64 | None]) -> TAny:
     if any(index is None for index in indices):
         raise UnsupportedError("indices mixed with slices")
-    return op.GatherND(self, op.Concat(*(index[..., None] for index in broadcast(*indices)), axis=-1))
+    return op.GatherND(
+        self,
+        op.Concat(
+            *(index[..., None] for index in broadcast(*(x for x in indices if x is not None))), axis=-1
+        ),
+    )

@@ -4,7 +4,9 @@ import torch
 
 from torchlib.authoring import Int64, Scalar, TAny, TAny2, Value, cast, dtypes, iota, op, torch_op
 
-_LINSPACE = tuple(f"aten::linspace{overload}" for overload in ("", ".Tensor_Tensor", ".Tensor_Scalar", ".Scalar_Tensor"))
+_LINSPACE = tuple(
+    f"aten::linspace{overload}" for overload in ("", ".Tensor_Tensor", ".Tensor_Scalar", ".Scalar_Tensor")
+)
 
 
 def _from_both_ends(start: Value, end: Value, steps: Value) -> Value:

@@ -1,10 +1,9 @@
 """Rearranging axes, and joining and splitting tensors."""
 
-import itertools
 import math
 from collections.abc import Sequence
 
-from torchlib.authoring import SELECT, Size, Sizes, TAny, known, op, reshape, torch_op, wrap_dim
+from torchlib.authoring import SELECT, Sizes, TAny, known, op, reshape, torch_op, wrap_dim
 
 
 @torch_op(("aten::view", "aten::_unsafe_view"), trace_only=True)

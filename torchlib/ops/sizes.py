@@ -2,17 +2,41 @@
 
 from typing import Any
 
-from torchlib.authoring import (SELECT, Bool, Scalar, Size, TBool, TOrdered, TReal, Value, aten, cast, one_to_one, op, require, torch_op)
+from torchlib.authoring import (
+    Bool,
+    Scalar,
+    Size,
+    TBool,
+    TOrdered,
+    TReal,
+    Value,
+    one_to_one,
+    require,
+    torch_op,
+)
 
 one_to_one(
     __name__,
     TReal,
-    {"operator::add": "Add", "operator::sub": "Sub", "operator::mul": "Mul", "operator::neg": "Neg", "torch::sym_max": "Max", "torch::sym_min": "Min"},
+    {
+        "operator::add": "Add",
+        "operator::sub": "Sub",
+        "operator::mul": "Mul",
+        "operator::neg": "Neg",
+        "torch::sym_max": "Max",
+        "torch::sym_min": "Min",
+    },
 )
 one_to_one(
     __name__,
     TOrdered,
-    {"operator::eq": "Equal", "operator::lt": "Less", "operator::le": "LessOrEqual", "operator::gt": "Greater", "operator::ge": "GreaterOrEqual"},
+    {
+        "operator::eq": "Equal",
+        "operator::lt": "Less",
+        "operator::le": "LessOrEqual",
+        "operator::gt": "Greater",
+        "operator::ge": "GreaterOrEqual",
+    },
     Bool,
 )
 one_to_one(__name__, TBool, {"operator::and_": "And", "operator::or_": "Or", "torch::sym_not": "Not"})

@@ -36,7 +36,9 @@ def _conv(
     count, (batch, _, *_), (channels, fan_in, *kernel) = x.rank - 2, x.shape, weight.shape
     windows = _pad_spatial(x, pads[:count], pads[count:]) if pads and any(pads) else x
     sizes = []
-    for axis, (taps, stride, gap) in enumerate(zip(kernel, _per_axis(strides, 1, count), _per_axis(dilations, 1, count))):
+    for axis, (taps, stride, gap) in enumerate(
+        zip(kernel, _per_axis(strides, 1, count), _per_axis(dilations, 1, count))
+    ):
         at = 2 + 2 * axis  # each Gather turns one axis into two: tap and position
         sizes.append(as_size((windows.size(at) - gap * (taps - 1) - 1) // stride + 1))
         windows = op.Gather(windows, iota(taps)[:, None] * gap + iota(sizes[-1]) * stride, axis=at)
@@ -75,6 +77,14 @@ def _conv_transpose(
     reach = [gap * (taps - 1) for gap, taps in zip(_per_axis(dilations, 1, count), kernel)]
     x = _pad_spatial(x, reach, [r + extra for r, extra in zip(reach, _per_axis(output_padding, 0, count))])
     x = x[(..., *(slice(pads[at], -(pads[count + at] + strides[at] - 1) or None) for at in range(count)))]
-    grouped = reshape(weight[(..., *[slice(None, None, -1)] * count)], [group, fan_in // group, fan_out, *kernel])
+    grouped = reshape(
+        weight[(..., *[slice(None, None, -1)] * count)], [group, fan_in // group, fan_out, *kernel]
+    )
     swapped = op.Transpose(grouped, perm=[0, 2, 1, *range(3, grouped.rank)])
-    return op.Conv(x, reshape(swapped, [group * fan_out, fan_in // group, *kernel]), bias, dilations=dilations, group=group)
+    return op.Conv(
+        x,
+        reshape(swapped, [group * fan_out, fan_in // group, *kernel]),
+        bias,
+        dilations=dilations,
+        group=group,
+    )

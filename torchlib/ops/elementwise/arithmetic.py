@@ -1,8 +1,10 @@
 """Sums, products and powers."""
 
-from torchlib.authoring import COMMON, Scalar, TBool, TFloat, TNumber, cast, one_to_one, op, torch_op
+from torchlib.authoring import COMMON, Scalar, TBool, TFloat, TNumber, one_to_one, op, torch_op
 
-one_to_one(__name__, TNumber, {("aten::mul.Tensor", "aten::mul.Scalar"): "Mul", "aten::neg": "Neg"}, promote=COMMON)
+one_to_one(
+    __name__, TNumber, {("aten::mul.Tensor", "aten::mul.Scalar"): "Mul", "aten::neg": "Neg"}, promote=COMMON
+)
 one_to_one(__name__, TBool, {("aten::mul.Tensor", "aten::mul.Scalar"): "And"}, promote=COMMON)
 
 

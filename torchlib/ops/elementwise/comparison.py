@@ -15,8 +15,15 @@ one_to_one(
     Bool,
     promote=SELECT,
 )
-one_to_one(__name__, TOrdered, {("aten::maximum", "aten::max.other"): "Max", ("aten::minimum", "aten::min.other"): "Min"}, promote=SELECT)
-one_to_one(__name__, TBool, {"aten::__and__.Tensor": "And", "aten::__or__.Tensor": "Or", "aten::bitwise_not": "Not"})
+one_to_one(
+    __name__,
+    TOrdered,
+    {("aten::maximum", "aten::max.other"): "Max", ("aten::minimum", "aten::min.other"): "Min"},
+    promote=SELECT,
+)
+one_to_one(
+    __name__, TBool, {"aten::__and__.Tensor": "And", "aten::__or__.Tensor": "Or", "aten::bitwise_not": "Not"}
+)
 
 
 @torch_op(_both("ne"), promote=SELECT)
@@ -24,7 +31,10 @@ def aten_ne(self: TAny, other: TAny) -> Bool:
     return self != other
 
 
-@torch_op(("aten::where.self", "aten::where.ScalarSelf", "aten::where.ScalarOther", "aten::where.Scalar"), promote=SELECT)
+@torch_op(
+    ("aten::where.self", "aten::where.ScalarSelf", "aten::where.ScalarOther", "aten::where.Scalar"),
+    promote=SELECT,
+)
 def aten_where(condition: Bool, self: TAny, other: TAny) -> TAny:
     return op.Where(condition, self, other)
 

@@ -1,6 +1,16 @@
 """True, truncated and floored division."""
 
-from torchlib.authoring import STEPWISE, TO_FLOAT, TFloat, TInexact, TInt, TSignedInt, TUnsignedInt, op, torch_op
+from torchlib.authoring import (
+    STEPWISE,
+    TO_FLOAT,
+    TFloat,
+    TInexact,
+    TInt,
+    TSignedInt,
+    TUnsignedInt,
+    op,
+    torch_op,
+)
 
 _TRUE = ("aten::div.Tensor", "aten::div.Scalar", "aten::true_divide.Tensor", "aten::true_divide.Scalar")
 _WITH_MODE = ("aten::div.Tensor_mode", "aten::div.Scalar_mode")

@@ -6,7 +6,14 @@ one_to_one(__name__, TReal, {"aten::abs": "Abs"}, promote=COMMON)
 one_to_one(
     __name__,
     TFloat,
-    {"aten::cos": "Cos", "aten::exp": "Exp", "aten::log": "Log", "aten::sin": "Sin", "aten::sqrt": "Sqrt", "aten::tanh": "Tanh"},
+    {
+        "aten::cos": "Cos",
+        "aten::exp": "Exp",
+        "aten::log": "Log",
+        "aten::sin": "Sin",
+        "aten::sqrt": "Sqrt",
+        "aten::tanh": "Tanh",
+    },
     promote=TO_FLOAT,
 )
 

@@ -9,7 +9,12 @@ from torchlib.authoring import COMMON, TFloat, Value, cast, iota, op, torch_op
 
 @torch_op("aten::scaled_dot_product_attention", trace_only=True, promote=COMMON, keeps_half=True)
 def aten_scaled_dot_product_attention(
-    query: TFloat, key: TFloat, value: TFloat, attn_mask: Value | None = None, is_causal: bool = False, scale: float | None = None
+    query: TFloat,
+    key: TFloat,
+    value: TFloat,
+    attn_mask: Value | None = None,
+    is_causal: bool = False,
+    scale: float | None = None,
 ) -> TFloat:
     factor = cast(1 / op.Sqrt(cast(query.size(-1), torch.float64)) if scale is None else scale, query.dtype)
     scores = (query * factor) @ key.mT

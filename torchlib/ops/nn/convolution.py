@@ -2,10 +2,7 @@
 
 from collections.abc import Sequence
 
-import torch
-
-from torchlib.authoring import COMMON, TNumber, Value, as_size, op, torch_op
-
+from torchlib.authoring import COMMON, TNumber, Value, op, torch_op
 
 
 def _per_axis(numbers: Sequence[int], weight: Value) -> list[int]:
@@ -21,9 +18,19 @@ def _batched_like(output: Value, input: Value) -> Value:
     return output if output.rank == input.rank else op.Squeeze(output, [0])
 
 
-def _conv(input: Value, weight: Value, bias: Value | None, stride: Sequence[int], pads: Sequence[int], dilation: Sequence[int], groups: int) -> Value:
+def _conv(
+    input: Value,
+    weight: Value,
+    bias: Value | None,
+    stride: Sequence[int],
+    pads: Sequence[int],
+    dilation: Sequence[int],
+    groups: int,
+) -> Value:
     strides, dilations = _per_axis(stride, weight), _per_axis(dilation, weight)
-    output = op.Conv(_batched(input, weight), weight, bias, strides=strides, pads=pads, dilations=dilations, group=groups)
+    output = op.Conv(
+        _batched(input, weight), weight, bias, strides=strides, pads=pads, dilations=dilations, group=groups
+    )
     return _batched_like(output, input)
 
 
@@ -38,12 +45,30 @@ def _same_pads(dilation: Sequence[int], weight: Value) -> list[int]:
 
 
 @torch_op(("aten::conv1d", "aten::conv2d", "aten::conv3d"), promote=COMMON, keeps_half=True)
-def aten_conv(input: TNumber, weight: TNumber, bias: TNumber | None, stride: Sequence[int], padding: Sequence[int], dilation: Sequence[int], groups: int) -> TNumber:
+def aten_conv(
+    input: TNumber,
+    weight: TNumber,
+    bias: TNumber | None,
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    groups: int,
+) -> TNumber:
     return _conv(input, weight, bias, stride, _both_sides(padding, weight), dilation, groups)
 
 
-@torch_op(("aten::conv1d.padding", "aten::conv2d.padding", "aten::conv3d.padding"), promote=COMMON, keeps_half=True)
-def aten_conv_named_padding(input: TNumber, weight: TNumber, bias: TNumber | None, stride: Sequence[int], padding: str, dilation: Sequence[int], groups: int) -> TNumber:
+@torch_op(
+    ("aten::conv1d.padding", "aten::conv2d.padding", "aten::conv3d.padding"), promote=COMMON, keeps_half=True
+)
+def aten_conv_named_padding(
+    input: TNumber,
+    weight: TNumber,
+    bias: TNumber | None,
+    stride: Sequence[int],
+    padding: str,
+    dilation: Sequence[int],
+    groups: int,
+) -> TNumber:
     if padding == "same":
         output = _conv(input, weight, bias, stride, _same_pads(dilation, weight), dilation, groups)
     else:
@@ -51,25 +76,61 @@ def aten_conv_named_padding(input: TNumber, weight: TNumber, bias: TNumber | Non
     return output
 
 
-def _conv_transpose(input: Value, weight: Value, bias: Value | None, stride: Sequence[int], padding: Sequence[int], extra: Sequence[int], dilation: Sequence[int], groups: int) -> Value:
+def _conv_transpose(
+    input: Value,
+    weight: Value,
+    bias: Value | None,
+    stride: Sequence[int],
+    padding: Sequence[int],
+    extra: Sequence[int],
+    dilation: Sequence[int],
+    groups: int,
+) -> Value:
     strides, pads, extra = _per_axis(stride, weight), _both_sides(padding, weight), _per_axis(extra, weight)
     options = {"strides": strides, "dilations": _per_axis(dilation, weight), "group": groups}
     batch = _batched(input, weight)
     if all(more < step for more, step in zip(extra, strides)):
-        return _batched_like(op.ConvTranspose(batch, weight, bias, pads=pads, output_padding=extra, **options), input)
+        return _batched_like(
+            op.ConvTranspose(batch, weight, bias, pads=pads, output_padding=extra, **options), input
+        )
     # ONNX Runtime wants output padding below the stride. Pad and crop the whole result instead.
     margins = [0, 0, *(-p for p in pads[: len(extra)]), 0, 0, *(more - p for more, p in zip(extra, pads))]
     output = op.Pad(op.ConvTranspose(batch, weight, **options), margins)
-    return _batched_like(output if bias is None else output + op.Reshape(bias, [-1] + [1] * len(extra)), input)
+    return _batched_like(
+        output if bias is None else output + op.Reshape(bias, [-1] + [1] * len(extra)), input
+    )
 
 
-@torch_op(("aten::conv_transpose1d", "aten::conv_transpose2d.input", "aten::conv_transpose3d.input"), promote=COMMON, keeps_half=True)
-def aten_conv_transpose(input: TNumber, weight: TNumber, bias: TNumber | None, stride: Sequence[int], padding: Sequence[int], output_padding: Sequence[int], groups: int, dilation: Sequence[int]) -> TNumber:
+@torch_op(
+    ("aten::conv_transpose1d", "aten::conv_transpose2d.input", "aten::conv_transpose3d.input"),
+    promote=COMMON,
+    keeps_half=True,
+)
+def aten_conv_transpose(
+    input: TNumber,
+    weight: TNumber,
+    bias: TNumber | None,
+    stride: Sequence[int],
+    padding: Sequence[int],
+    output_padding: Sequence[int],
+    groups: int,
+    dilation: Sequence[int],
+) -> TNumber:
     return _conv_transpose(input, weight, bias, stride, padding, output_padding, dilation, groups)
 
 
 @torch_op("aten::convolution", promote=COMMON, keeps_half=True)
-def aten_convolution(input: TNumber, weight: TNumber, bias: TNumber | None, stride: Sequence[int], padding: Sequence[int], dilation: Sequence[int], transposed: bool, output_padding: Sequence[int], groups: int) -> TNumber:
+def aten_convolution(
+    input: TNumber,
+    weight: TNumber,
+    bias: TNumber | None,
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    transposed: bool,
+    output_padding: Sequence[int],
+    groups: int,
+) -> TNumber:
     if transposed:
         output = _conv_transpose(input, weight, bias, stride, padding, output_padding, dilation, groups)
     else:
