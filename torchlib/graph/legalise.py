@@ -90,7 +90,8 @@ def legalise(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], tr
     for x, variable in zip(inputs[: found.schema.max_input], variables):
         if x is None or x.dtype is None or x.is_sequence:
             continue
-        if x.dtype in supported[variable] and x.dtype not in distrusted:
+        is_data = len(found.allowed[variable]) > 1  # unlike a reduction's int64 axes
+        if x.dtype in supported[variable] and not (is_data and x.dtype in distrusted):
             if x.dtype == torch.float64 and _rounds_attribute(attributes):
                 return _compose(op_type, inputs, attributes, f"{op_type} takes its parameters in float32")
             continue
