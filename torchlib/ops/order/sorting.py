@@ -2,12 +2,17 @@
 
 from typing import Any
 
-from torchlib.authoring import Size, TOrdered, Value, op, reshape, torch_op
+import torch
+
+from torchlib.authoring import Size, TOrdered, Value, full, known, op, reshape, torch_op
 from torchlib.ops.reductions.axes import at_least_1d
 
 
 def first_in_order(x: Value, count: Any, axis: int, **options: bool) -> tuple[Value, Value]:
     """TopK, whose results keep `count` as their size even if it is dynamic."""
+    if known(count == 0):  # which ONNX's shape inference rejects
+        nothing = op.Slice(x, [0], [0], [axis])
+        return nothing, full(nothing.shape, 0, torch.int64)
     results = op.TopK(x, [count], axis=axis, **options)
     for y in results:
         y.dims = (*x.shape[:axis], count, *x.shape[axis + 1 :])
