@@ -3,20 +3,36 @@
 from torchlib import ops
 from torchlib._version import __version__
 from torchlib.authoring import op, torch_op
-from torchlib.errors import CaptureError, DispatchError, ExportError, RegistrationError, UnsupportedError
-from torchlib.exporter.api import export
+from torchlib.errors import (
+    CaptureError,
+    DispatchError,
+    ExportError,
+    RegistrationError,
+    UnsupportedError,
+    VerificationError,
+)
+from torchlib.exporter.adoption import as_default_exporter
+from torchlib.exporter.api import check, export
+from torchlib.exporter.blockers import Blocker
 from torchlib.exporter.table import translation_table
+from torchlib.exporter.verification import Mismatch, verify
 
 __all__ = [
+    "Blocker",
     "CaptureError",
     "DispatchError",
     "ExportError",
+    "Mismatch",
     "RegistrationError",
     "UnsupportedError",
+    "VerificationError",
     "__version__",
+    "as_default_exporter",
+    "check",
     "export",
     "op",
     "ops",
     "torch_op",
     "translation_table",
+    "verify",
 ]

@@ -1,16 +1,21 @@
 """Every private PyTorch name that torchlib uses."""
 
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import sympy
 import torch
 from torch._decomp import decomposition_table
 from torch._ops import HigherOrderOperator, OpOverload
 from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx.experimental import _config as shape_config
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.onnx import _flags as onnx_settings
 from torch.onnx._internal.exporter._flags import set_onnx_exporting_flag
 from torch.utils import _pytree as pytree
+from torch.utils._sympy.printers import PythonPrinter
 
 __all__ = [
     "ELEMENTWISE_TYPE_PROMOTION_KIND",
@@ -18,6 +23,7 @@ __all__ = [
     "FakeTensorMode",
     "HigherOrderOperator",
     "OpOverload",
+    "PythonPrinter",
     "decomposition_table",
     "elementwise_dtypes",
     "onnx_settings",
@@ -82,3 +88,35 @@ def size_source(index: int) -> Any:
     from torch._dynamo.source import ConstantSource
 
     return ConstantSource(f"size{index}")
+
+
+@contextlib.contextmanager
+def intercepting_guards(
+    is_moot: Callable[[Any, Any], bool], note: Callable[[Any, bool], None]
+) -> Iterator[None]:
+    """Answer a comparison from the example alone if `is_moot(expression, outcome)`.
+
+    Tell `note(condition, is_requirement)` of each condition that a trace comes to rely on.
+    """
+    evaluate, log = ShapeEnv.evaluate_sym_node, ShapeEnv._log_guard
+
+    def evaluate_unless_moot(self: Any, node: Any, *args: Any, **kwargs: Any) -> Any:
+        if node.pytype is bool and node._hint is not None and is_moot(node.expr, bool(node._hint)):
+            return sympy.true if node._hint else sympy.false
+        return evaluate(self, node, *args, **kwargs)
+
+    def log_and_note(self: Any, prefix: str, condition: Any, forcing_spec: bool) -> None:
+        if prefix in ("eval", "runtime_assert"):
+            note(condition, prefix != "eval")
+        log(self, prefix, condition, forcing_spec)
+
+    ShapeEnv.evaluate_sym_node, ShapeEnv._log_guard = evaluate_unless_moot, log_and_note
+    try:
+        yield
+    finally:
+        ShapeEnv.evaluate_sym_node, ShapeEnv._log_guard = evaluate, log
+
+
+def guard_sources(program: Any) -> list[str]:
+    """The conditions that an ExportedProgram puts on its inputs, as Python expressions."""
+    return program._guards_code

@@ -192,7 +192,7 @@ def test_inputs_that_share_a_variable_must_agree():
     def biased(x: TAny, bias: TAny) -> TAny:
         return x + bias
 
-    with pytest.raises(torchlib.DispatchError, match="must match"):
+    with pytest.raises(torchlib.ExportError, match="must match"):
         export(f, (torch.ones(2), torch.ones(2, dtype=torch.int64)))
 
 

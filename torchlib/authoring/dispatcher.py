@@ -38,6 +38,8 @@ def recording() -> Iterator[list[Overload]]:
         yield used
     finally:
         _RECORD.reset(token)
+        if (outer := _RECORD.get()) is not None:
+            outer += used
 
 
 def dispatch(op_name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

@@ -1,29 +1,32 @@
-"""`torchlib.export`."""
+"""`torchlib.export` and `torchlib.check`."""
 
+import collections
 import inspect
-import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import IO, Any
 
 import onnx
 import torch
 
+from torchlib.authoring.dispatcher import recording
+from torchlib.errors import CaptureError, ExportError
+from torchlib.exporter.blockers import Blocker
 from torchlib.exporter.capture import capture
 from torchlib.exporter.dynamic_shapes import from_dynamic_axes, in_signature_order
+from torchlib.exporter.onnx_program import Program, writable_path
 from torchlib.exporter.program import Options, translate
+from torchlib.exporter.progress import Progress
 from torchlib.exporter.table import overrides_from
+from torchlib.exporter.trial import try_out
 from torchlib.graph.legalise import TARGETS
 from torchlib.graph.opsets import DEFAULT_OPSET, OLDEST_OPSET
-from torchlib.graph.signatures import NEWEST_OPSET
-
-logger = logging.getLogger(__name__)
+from torchlib.graph.signatures import NEWEST_OPSET, signature
 
 _HONOURED_ONLY_AS = {
     "dynamo": True,
     "optimize": True,
     "do_constant_folding": True,
-    "verify": False,
     "report": False,
     "profile": False,
     "dump_exported_program": False,
@@ -53,63 +56,109 @@ def export(
     keep_initializers_as_inputs: bool = False,
     custom_translation_table: Mapping[Any, Callable[..., Any]] | None = None,
     verbose: bool | None = None,
+    verify: bool = False,
     target: str = "onnxruntime",
+    expand: Collection[str] = (),
+    source_info: bool = False,
     **others: Any,
 ) -> torch.onnx.ONNXProgram:
-    """Export a model to ONNX. The arguments are those of `torch.onnx.export`, and `target`.
+    """Export a model to ONNX. The arguments are those of `torch.onnx.export`, and the last three.
 
     Args:
+        verbose: True prints each stage and the overloads that were chosen. False hides the progress bar.
+        verify: Run the example and other sizes, and raise before saving if a result differs from PyTorch's.
         target: "onnxruntime" casts wherever ONNX Runtime's CPU provider lacks a kernel.
             "onnx" casts only where the ONNX specification demands it.
+        expand: ONNX function ops, such as "Gelu", to build from simpler ops for runtimes that lack them.
+        source_info: Store each node's ATen op and source line, with its local path, in the file.
 
     Raises:
         ExportError: The model cannot be captured, or cannot be translated faithfully.
     """
     opset = DEFAULT_OPSET if opset_version is None else opset_version
-    _check_arguments(model, opset, target, others)
-    say = print if verbose else logger.info
-    if isinstance(model, torch.export.ExportedProgram):
-        if dynamic_axes:
-            raise ValueError(
-                "dynamic_axes cannot change an ExportedProgram; pass dynamic_shapes to torch.export"
-            )
-        program, signature = model, None
-    else:
-        args = (args,) if isinstance(args, torch.Tensor) else tuple(args)
-        if not kwargs and args and isinstance(args[-1], dict):  # as torch.onnx.export reads it
-            args, kwargs = args[:-1], args[-1]
-        if dynamic_axes and dynamic_shapes is not None:
-            raise ValueError("pass either dynamic_shapes or dynamic_axes, not both")
-        if dynamic_axes:
-            kwargs = in_signature_order(model, kwargs or {})
-            dynamic_shapes = from_dynamic_axes(
-                model, args, kwargs, dynamic_axes, input_names or (), output_names or ()
-            )
-        elif isinstance(dynamic_shapes, torch.export.ShapesCollection):
-            dynamic_shapes = dynamic_shapes.dynamic_shapes(model, args, kwargs)
-        say(f"Capturing {type(model).__name__}")
-        program = capture(model, args, dict(kwargs or {}), dynamic_shapes)
-        signature = inspect.signature(model.forward)
-    say(f"Translating {len(program.graph.nodes)} nodes to opset {opset}")
-    overrides = overrides_from(custom_translation_table or {})
-    options = Options(
-        opset, target, input_names or (), output_names or (), dynamic_shapes, signature, overrides
-    )
-    result = torch.onnx.ONNXProgram(translate(program, options), program)
+    _check_arguments(model, opset, target, expand, others)
     if isinstance(f, str | os.PathLike):
-        say(f"Saving {f}")
-        result.save(
-            f,
-            include_initializers=export_params,
-            keep_initializers_as_inputs=keep_initializers_as_inputs,
-            external_data=external_data,
+        writable_path(f)  # before the work, not after it
+    elif f is not None and not (hasattr(f, "write") and export_params and not keep_initializers_as_inputs):
+        raise TypeError("f must be a path, or a binary file if the weights are stored in the usual way")
+    overrides = overrides_from(custom_translation_table or {})
+    module = model if isinstance(model, torch.nn.Module) else None
+    args, kwargs = _example(args, kwargs)
+    if dynamic_axes:
+        if module is None or dynamic_shapes is not None:
+            raise ValueError("dynamic_axes goes with neither an ExportedProgram nor dynamic_shapes")
+        kwargs = in_signature_order(module, kwargs)
+        dynamic_shapes = from_dynamic_axes(
+            module, args, kwargs, dynamic_axes, input_names or (), output_names or ()
         )
-    elif f is not None:
-        onnx.save(result.model_proto, f)
+    elif module is not None and isinstance(dynamic_shapes, torch.export.ShapesCollection):
+        dynamic_shapes = dynamic_shapes.dynamic_shapes(module, args, kwargs)
+
+    with Progress(verbose) as progress, recording() as chosen:
+        progress.stage(f"Capturing {type(model).__name__}")
+        program = model if module is None else capture(module, args, kwargs, dynamic_shapes)
+        progress.stage(f"Translating to opset {opset}", len(program.graph.nodes))
+        options = Options(
+            opset,
+            target,
+            input_names or (),
+            output_names or (),
+            dynamic_shapes,
+            None if module is None else inspect.signature(module.forward),
+            overrides,
+            expand,
+            source_info,
+            transposes_weights=export_params and not keep_initializers_as_inputs,
+            advance=progress.advance,
+        )
+        result = Program(*translate(program, options))
+        for (op_name, overload), count in collections.Counter(
+            (o.op_name, o.name) for o in chosen if verbose
+        ).items():
+            progress.stage(f"  {op_name} -> {overload} ({count}x)")
+        if verify:
+            progress.stage("Verifying")
+            try_out(
+                result, module, *((args, kwargs) if args or kwargs else program.example_inputs or ((), {}))
+            )
+        if isinstance(f, str | os.PathLike):
+            progress.stage(f"Saving {f}")
+            result.save(
+                f,
+                include_initializers=export_params,
+                keep_initializers_as_inputs=keep_initializers_as_inputs,
+                external_data=external_data,
+            )
+        elif f is not None:
+            onnx.save(result.model_proto, f)
     return result
 
 
-def _check_arguments(model: Any, opset: Any, target: str, others: Mapping[str, Any]) -> None:
+def check(
+    model: torch.nn.Module | torch.export.ExportedProgram, args: Any = (), **options: Any
+) -> list[Blocker]:
+    """Everything that would block `export` with these arguments. It writes nothing."""
+    try:
+        export(model, args, **{**options, "f": None})
+    except ExportError as error:
+        stage = "torch.export" if isinstance(error, CaptureError) else "model"
+        return list(error.blockers) or [Blocker(stage, str(error))]
+    return []
+
+
+def _example(args: Any, kwargs: Mapping[str, Any] | None) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """As `torch.onnx.export` reads them: one tensor needs no tuple, and a last dict holds keywords."""
+    if not isinstance(args, tuple | list | torch.Tensor):
+        raise TypeError(f"args must be a tuple or a tensor, not {type(args).__name__}")
+    args = (args,) if isinstance(args, torch.Tensor) else tuple(args)
+    if not kwargs and args and isinstance(args[-1], dict):
+        return args[:-1], dict(args[-1])
+    return args, dict(kwargs or {})
+
+
+def _check_arguments(
+    model: Any, opset: Any, target: str, expand: Collection[str], others: Mapping[str, Any]
+) -> None:
     if not isinstance(model, torch.nn.Module | torch.export.ExportedProgram) or isinstance(
         model, torch.jit.ScriptModule
     ):
@@ -120,6 +169,9 @@ def _check_arguments(model: Any, opset: Any, target: str, others: Mapping[str, A
         raise ValueError(f"opset_version must be from {OLDEST_OPSET} to {NEWEST_OPSET}, not {opset!r}")
     if target not in TARGETS:
         raise ValueError(f"target must be one of {TARGETS}, not {target!r}")
+    for op_type in [expand] if isinstance(expand, str) else expand:
+        if isinstance(expand, str) or not ((found := signature(op_type)) and found.is_function):
+            raise ValueError(f"expand takes a list of ops that ONNX defines as functions, unlike {op_type!r}")
     for name, given in others.items():
         if name not in _HONOURED_ONLY_AS:
             raise TypeError(f"export() got an unexpected keyword argument {name!r}")

@@ -1,13 +1,17 @@
 """Capturing a module with `torch.export`, under the settings that `torch.onnx.export` uses."""
 
+import dataclasses
 import threading
+import traceback
 from typing import Any
 
 import torch
 
-from torchlib._torch import onnx_settings, set_onnx_exporting_flag, shape_config, user_error
+from torchlib._torch import onnx_settings, pytree, set_onnx_exporting_flag, shape_config, user_error
 from torchlib.errors import CaptureError
+from torchlib.exporter.assumptions import ASSUMPTIONS, recording_assumptions
 from torchlib.exporter.dynamic_shapes import without_names
+from torchlib.exporter.naming import users_line
 
 _TRACING = threading.RLock()
 """PyTorch's tracers keep their state in globals."""
@@ -26,34 +30,66 @@ def capture(
     """Try the fast, non-strict tracer, then the strict one. The first failure is the one reported."""
     failures = []
     # Size-oblivious tracing lets a dimension stay dynamic though it is 0 or 1 in the example.
-    with tracing(), shape_config.patch(backed_size_oblivious=True):
+    with (
+        tracing(),
+        shape_config.patch(backed_size_oblivious=True),
+        module.register_forward_hook(lambda _module, _args, output: dataclasses_as_dicts(output)),
+    ):
         for strict in (False, True):
             try:
                 return _export(module, args, kwargs, without_names(dynamic_shapes), strict)
             except Exception as error:
                 failures.append(error)
-    raise CaptureError(f"torch.export cannot capture the model: {failures[0]}") from failures[0]
+    raise CaptureError(f"torch.export cannot capture the model: {_explain(failures[0])}") from failures[0]
+
+
+def _explain(error: Exception) -> str:
+    """The error's first paragraph, and the line of the user's code at which it arose."""
+    frames = [(f.filename, f.lineno, f.line) for f in traceback.extract_tb(error.__traceback__)]
+    paragraph = str(error).strip().partition("\n\n")[0]
+    return "\n  at ".join(filter(None, [f"{type(error).__name__}: {paragraph}", users_line(frames)]))
+
+
+def dataclasses_as_dicts(output: Any) -> Any:
+    """`torch.export` refuses a dataclass that is not registered with it."""
+
+    def convert(x: Any) -> Any:
+        is_instance = dataclasses.is_dataclass(x) and not isinstance(x, type)
+        return (
+            {f.name: dataclasses_as_dicts(getattr(x, f.name)) for f in dataclasses.fields(x)}
+            if is_instance
+            else x
+        )
+
+    return (
+        pytree.tree_map(convert, output)
+        if any(map(dataclasses.is_dataclass, pytree.tree_leaves(output)))
+        else output
+    )
 
 
 @set_onnx_exporting_flag
 def _export(module: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any, strict: bool) -> Any:
     def attempt(shapes: Any) -> torch.export.ExportedProgram:
         deferred = onnx_settings.PREFER_DEFERRED_RUNTIME_ASSERTS_OVER_GUARDS
-        return torch.export.export(
-            module,
-            args,
-            kwargs,
-            dynamic_shapes=shapes,
-            strict=strict,
-            prefer_deferred_runtime_asserts_over_guards=deferred,
-        )
+        with recording_assumptions() as assumed:
+            program = torch.export.export(
+                module,
+                args,
+                kwargs,
+                dynamic_shapes=shapes,
+                strict=strict,
+                prefer_deferred_runtime_asserts_over_guards=deferred,
+            )
+        program.graph_module.meta[ASSUMPTIONS] = assumed
+        return program
 
     try:
         return attempt(dynamic_shapes)
     except user_error() as error:
         try:
             refined = torch.export.dynamic_shapes.refine_dynamic_shapes_from_suggested_fixes(
-                str(error), dynamic_shapes
+                getattr(error, "msg", ""), dynamic_shapes
             )
         except Exception:
             raise error from None

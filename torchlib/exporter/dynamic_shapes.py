@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch.export import Dim
+from torch.export.graph_signature import InputKind
 
 from torchlib._torch import pytree
 
@@ -62,26 +63,57 @@ def from_dynamic_axes(
     return shapes.dynamic_shapes(module, args, dict(kwargs))
 
 
-def dimension_names(dynamic_shapes: Any, arguments: dict[str, Any]) -> dict[str, str]:
-    """The caller's name for each symbol. `arguments` holds the traced stand-in of each argument."""
-    names: dict[str, str] = {}
+def declared_names(
+    program: torch.export.ExportedProgram, dynamic_shapes: Any, signature: inspect.Signature | None
+) -> dict[tuple[str, int | None], str]:
+    """The caller's name for each input and axis."""
+    if not dynamic_shapes:
+        return {}
+    names: dict[tuple[str, int | None], str] = {}
+
+    def entries(spec: Any) -> Any:
+        return (
+            spec.items()
+            if isinstance(spec, dict)
+            else enumerate(spec)
+            if isinstance(spec, list | tuple)
+            else ()
+        )
 
     def visit(spec: Any, given: Any) -> None:
-        if isinstance(given, torch.SymInt):
-            name = spec if isinstance(spec, str) else getattr(spec, "__name__", None)
-            if name and not given.node.expr.is_number:
-                names.setdefault(str(given.node.expr), name)
-        elif isinstance(spec, dict) and isinstance(given, torch.Tensor | dict):
+        if isinstance(given, torch.fx.Node):
+            for axis, dim in (
+                entries(spec) if isinstance(given.meta.get("val"), torch.Tensor) else [(None, spec)]
+            ):
+                if name := dim if isinstance(dim, str) else getattr(dim, "__name__", None):
+                    names[given.name, axis and axis % given.meta["val"].dim()] = name
+        elif isinstance(spec, dict) and isinstance(given, dict):
             for key, child in spec.items():
-                visit(child, given.shape[key] if isinstance(given, torch.Tensor) else given.get(key))
-        elif isinstance(spec, list | tuple):
-            children = given.shape if isinstance(given, torch.Tensor) else _children(given)
-            for child, argument in zip(spec, children):
+                visit(child, given.get(key))
+        elif isinstance(given, dict | list | tuple):
+            for (_, child), argument in zip(
+                entries(spec), given.values() if isinstance(given, dict) else given
+            ):
                 visit(child, argument)
 
-    visit(dynamic_shapes, arguments)
+    args, kwargs = _placeholders_as_arguments(program)
+    if signature is None:
+        parameters = program.module_call_graph[0].signature.forward_arg_names or []
+        visit(dynamic_shapes, dict(zip(parameters, args)) | kwargs)
+    else:
+        visit(dynamic_shapes, signature.bind(*args, **kwargs).arguments)
     return names
 
 
-def _children(container: Any) -> list[Any]:
-    return pytree.tree_leaves(container, is_leaf=lambda x: x is not container)
+def _placeholders_as_arguments(program: torch.export.ExportedProgram) -> Any:
+    """As `tree_unflatten`, but custom containers become lists, so that no user code runs."""
+    placeholders = zip(program.graph_signature.input_specs, program.graph.find_nodes(op="placeholder"))
+    remaining = (node for spec, node in placeholders if spec.kind == InputKind.USER_INPUT)
+
+    def build(structure: Any) -> Any:
+        if structure.is_leaf():
+            return next(remaining)
+        children = [build(child) for child in structure.children()]
+        return dict(zip(structure.context, children)) if issubclass(structure.type, dict) else children
+
+    return build(program.call_spec.in_spec)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import onnx
@@ -14,9 +14,13 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torchlib._torch import shape_config
 from torchlib._version import __version__
 from torchlib.errors import UnsupportedError
-from torchlib.exporter.aliasing import Cell, NotTrackedError
+from torchlib.exporter import naming
+from torchlib.exporter.aliasing import Cell, NotTrackedError, read
+from torchlib.exporter.assumptions import ASSUMPTIONS
+from torchlib.exporter.blockers import Blocker, blocker_at, refusal
 from torchlib.exporter.capture import tracing
-from torchlib.exporter.dynamic_shapes import dimension_names
+from torchlib.exporter.checks import InputSize, check_sizes
+from torchlib.exporter.dynamic_shapes import declared_names
 from torchlib.exporter.symbols import SYMBOLIC, Symbols
 from torchlib.exporter.walk import Walker
 from torchlib.exporter.weights import constant, weight
@@ -26,6 +30,9 @@ from torchlib.graph.control import close_scope
 from torchlib.graph.lowering import Lowering
 from torchlib.graph.tensors import const, from_pair, to_pair
 from torchlib.graph.value import Value
+
+FX_VALUES = "torchlib.fx_values"
+"""The key in `model.meta` of the ONNX value that each FX node became, where there is one."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,95 +45,148 @@ class Options:
     signature: inspect.Signature | None = None
     """Of the module's `forward`, whose structure `dynamic_shapes` follows."""
     overrides: Mapping[str, Callable[..., Any]] = dataclasses.field(default_factory=dict)
+    expand: Collection[str] = ()
+    source_info: bool = False
+    transposes_weights: bool = True
+    advance: Callable[[], Any] = lambda: None
+    """Called after each FX node."""
 
 
-def translate(program: ExportedProgram, options: Options) -> ir.Model:
+def translate(program: ExportedProgram, options: Options) -> tuple[ir.Model, ExportedProgram]:
+    """The model, and the program whose nodes it follows."""
     try:
-        return _Translation(program, options).model()
-    except NotTrackedError:
-        with tracing(), shape_config.patch(backed_size_oblivious=True):
-            functional = program.run_decompositions({})
-        return _Translation(functional, options).model()
+        return _Translation(program, program, options).model(), program
+    except NotTrackedError as untracked:
+        try:
+            with tracing(), shape_config.patch(backed_size_oblivious=True):
+                functional = program.run_decompositions({})
+        except Exception as error:
+            raise UnsupportedError(f"{untracked}, and PyTorch cannot functionalise it: {error}") from error
+        return _Translation(functional, program, options).model(), functional
+
+
+class _ProgramWalker(Walker):
+    """Carries on past a node that cannot be translated, so that every blocker is reported at once."""
+
+    def __init__(
+        self, symbols: Symbols, options: Options, checks_inputs_itself: bool, is_functional: bool
+    ) -> None:
+        super().__init__(symbols, options.overrides)
+        self.advance, self.checks_inputs_itself, self.is_functional = (
+            options.advance,
+            checks_inputs_itself,
+            is_functional,
+        )
+        self.blockers: list[Blocker] = []
+        self.values: dict[torch.fx.Node, Any] = {}
+
+    def visit(self, node: torch.fx.Node, env: dict[torch.fx.Node, Any]) -> Any:
+        self.advance()
+        if self.checks_inputs_itself and _asserts_input_sizes(node):
+            return None
+        try:
+            held = super().visit(node, env)
+        except UnsupportedError as error:
+            if isinstance(error, NotTrackedError) and not self.is_functional:
+                raise
+            self.blockers.append(blocker_at(node, error))
+            return self.stand_in(node.meta.get("val"))
+        self.values[node] = held.value if isinstance(held, Cell) else None
+        return held
+
+
+def _asserts_input_sizes(node: torch.fx.Node) -> bool:
+    if node.target is not torch.ops.aten._assert_scalar.default or not isinstance(
+        node.args[0], torch.fx.Node
+    ):
+        return False
+    condition = node.args[0].meta.get("val")
+    return isinstance(condition, torch.SymBool) and all(
+        s.name.startswith("s") for s in condition.node.expr.free_symbols
+    )
 
 
 class _Translation:
-    def __init__(self, program: ExportedProgram, options: Options) -> None:
-        self.program, self.options = program, options
-        self.builder = Builder(options.opset, options.target)
-        self.examples = [node.meta.get("val") for node in program.graph.find_nodes(op="placeholder")]
+    def __init__(self, program: ExportedProgram, original: ExportedProgram, options: Options) -> None:
+        self.program, self.original, self.options = program, original, options
+        self.builder = Builder(options.opset, options.target, options.expand)
         self.specs = program.graph_signature.input_specs
+        self.declared = declared_names(program, options.dynamic_shapes, options.signature)
+        self.sizes: list[InputSize] = []
 
     def model(self) -> ir.Model:
         with self.builder.active():
-            symbols = Symbols(self._dimension_names())
-            inputs = [self._input(spec, example, symbols) for spec, example in zip(self.specs, self.examples)]
-            initial = [x.value if isinstance(x, Cell) else x for x in inputs]
-            try:
-                results = Walker(symbols, self.options.overrides).run(self.program.graph_module, inputs)
-            except NotTrackedError:
-                raise
-            except UnsupportedError as error:
-                raise type(error)(f"cannot export {_describe(self.builder.origin)}: {error}") from error
+            placeholders = self.program.graph.find_nodes(op="placeholder")
+            inputs = [self._input(spec, node.meta.get("val")) for spec, node in zip(self.specs, placeholders)]
+            initial = read(inputs)
+            symbols = Symbols(
+                {str(s.traced.node.expr): s.declared for s in reversed(self.sizes) if s.declared}
+            )
+            check_sizes(self.original, self.sizes, symbols)
+            is_ours = ASSUMPTIONS in self.original.graph_module.meta
+            walker = _ProgramWalker(symbols, self.options, is_ours, self.program is not self.original)
+            results = walker.run(self.program.graph_module, inputs)
+            if walker.blockers:
+                raise refusal(walker.blockers)
             outputs = self._outputs(results)
-            state = self._state(results, inputs, initial, outputs)
-            close_scope([_boundary(y) for _, y in outputs + state])
-        _rename(self.builder.root.inputs, self.options.input_names, "input")
-        return self._lower([name for name, _ in outputs], [name for name, _ in state])
+            outputs += self._state(results, read(inputs), initial, outputs)
+            close_scope([_boundary(y) for _, y in outputs])
+        return self._lower([name for name, _ in outputs], walker.values)
 
-    def _dimension_names(self) -> dict[str, str]:
-        if not self.options.dynamic_shapes:
-            return {}
-        examples = [x for spec, x in zip(self.specs, self.examples) if spec.kind == InputKind.USER_INPUT]
-        args, kwargs = _unflatten_shallowly(examples, self.program.call_spec.in_spec)
-        if self.options.signature is None:
-            parameters = self.program.module_call_graph[0].signature.forward_arg_names or []
-            arguments = dict(zip(parameters, args)) | kwargs
-        else:
-            arguments = self.options.signature.bind(*args, **kwargs).arguments
-        return dimension_names(self.options.dynamic_shapes, arguments)
-
-    def _input(self, spec: Any, example: Any, symbols: Symbols) -> Any:
+    def _input(self, spec: Any, example: Any) -> Any:
+        name = spec.arg.name
         if isinstance(spec.arg, ConstantArgument):
             return spec.arg.value
-        if spec.kind == InputKind.USER_INPUT and type(example) in SYMBOLIC:
-            return self.builder.input(SYMBOLIC[type(example)], (), spec.arg.name)
         if spec.kind == InputKind.TOKEN:
             return None
+        if spec.kind == InputKind.USER_INPUT and type(example) in SYMBOLIC:
+            value = self.builder.input(SYMBOLIC[type(example)], (), name)
+            self._note_size(name, None, example, value)
+            return value
         if not isinstance(example, torch.Tensor) or example.layout != torch.strided:
-            raise UnsupportedError(
-                f"the input {spec.target or spec.arg.name} is not a dense tensor or a number"
-            )
-        if spec.kind == InputKind.USER_INPUT:
-            stored = torch.view_as_real(example.resolve_conj()) if example.is_complex() else example
-            value = self.builder.input(stored.dtype, (None,) * stored.dim(), spec.arg.name)
-            dtypes.to_onnx(stored.dtype)
-            symbols.reconcile(value, stored)
-            return Cell(from_pair(value) if example.is_complex() else value)
-        tensor = self.program.state_dict.get(spec.target, self.program.constants.get(spec.target))
-        return Cell((constant if spec.kind == InputKind.CONSTANT_TENSOR else weight)(tensor, spec.target))
+            raise UnsupportedError(f"the input {spec.target or name} is not a dense tensor or a number")
+        if spec.kind != InputKind.USER_INPUT:
+            tensor = self.program.state_dict.get(spec.target, self.program.constants.get(spec.target))
+            return Cell((constant if spec.kind == InputKind.CONSTANT_TENSOR else weight)(tensor, spec.target))
+        dtypes.to_onnx(dtype := example.dtype.to_real())
+        dims = [
+            None if isinstance(n, torch.SymInt) and not n.node.expr.is_number else int(n)
+            for n in example.shape
+        ]
+        value = self.builder.input(dtype, (*dims, *[2] * example.is_complex()), name)
+        for axis, size in enumerate(example.shape):
+            self._note_size(name, axis, size, value.size(axis))
+        return Cell(from_pair(value) if example.is_complex() else value)
+
+    def _note_size(self, name: str, axis: int | None, traced: Any, value: Any) -> None:
+        if isinstance(traced, torch.SymInt) and isinstance(value, Value):
+            self.sizes.append(InputSize(name, axis, traced, value, self.declared.get((name, axis))))
 
     def _outputs(self, results: Sequence[Any]) -> list[tuple[str, Value]]:
+        specs = self.program.graph_signature.output_specs
+        returned = [(spec, y) for spec, y in zip(specs, results) if spec.kind == OutputKind.USER_OUTPUT]
         return [
-            (spec.arg.name or "output", y if isinstance(y, Value) else const(y))
-            for spec, y in zip(self.program.graph_signature.output_specs, results)
-            if spec.kind == OutputKind.USER_OUTPUT and y is not None and not isinstance(y, str)
+            (key or spec.arg.name or "output", y if isinstance(y, Value) else const(y))
+            for key, (spec, y) in zip(naming.output_keys(self.program.call_spec.out_spec), returned)
+            if y is not None and not isinstance(y, str)
         ]
 
     def _state(
-        self, results: Any, inputs: list[Any], initial: list[Any], outputs: Any
+        self, results: Any, final: list[Any], initial: list[Any], outputs: Any
     ) -> list[tuple[str, Value]]:
         """What the model leaves in its inputs and buffers, as further outputs."""
+        specs = self.program.graph_signature.output_specs
         functionalised = {
-            spec.target: y
-            for spec, y in zip(self.program.graph_signature.output_specs, results)
-            if spec.kind.name.endswith("MUTATION")
+            spec.target: y for spec, y in zip(specs, results) if spec.kind.name.endswith("MUTATION")
         }
         state = []
-        for spec, cell, before in zip(self.specs, inputs, initial):
+        for spec, after, before in zip(self.specs, final, initial):
             name = spec.target or spec.arg.name
-            after = functionalised.get(name, cell.value if isinstance(cell, Cell) else cell)
-            if after is before or spec.kind == InputKind.CONSTANT_TENSOR:
+            after = functionalised.get(name, after)
+            if after is before:
                 continue
+            if spec.kind == InputKind.CONSTANT_TENSOR:
+                raise UnsupportedError(f"the model writes to its attribute {name}; register it as a buffer")
             if spec.kind != InputKind.USER_INPUT:
                 self.builder.root.inputs.append(_boundary(before))  # with its weight as the default
             elif any(after is y for _, y in outputs):
@@ -134,76 +194,44 @@ class _Translation:
             state.append((f"{name}.updated", after))
         return state
 
-    def _lower(self, output_names: list[str], state_names: list[str]) -> ir.Model:
-        inputs, given = self.builder.root.inputs, self.options.output_names
-        _check_names(given, len(output_names) + len(state_names), "output")
-        if shared := {x.name for x in inputs} & set(given):
-            raise ValueError(f"{sorted(map(str, shared))} cannot name both an input and an output")
+    def _lower(self, default_names: list[str], fx_values: Mapping[torch.fx.Node, Any]) -> ir.Model:
+        options, root = self.options, self.builder.root
+        inputs = {x.name: x for x in root.inputs}
+        for value, name in zip(root.inputs, naming.input_names(list(inputs), options.input_names)):
+            value.name = name
+        taken = [x.name or "" for x in root.inputs]
+        naming.check_output_names(options.output_names, len(default_names), taken)
         weights = [
-            x.name for x in self.builder.root.shared.values() if isinstance(x, Value) and x.weight is not None
+            x.name or "" for x in root.shared.values() if isinstance(x, Value) and x.weight is not None
         ]
-        lowering = Lowering(
-            self.builder, _module_path, [*(x.name or "" for x in inputs), *given, *filter(None, weights)]
-        )
-        names = [*given, *map(lowering.unique, (output_names + state_names)[len(given) :])]
-        graph = lowering.graph(self.builder.root, "main")
+        lowering = Lowering(self.builder, naming.node_prefix, [*taken, *options.output_names, *weights])
+        lowering.transposes_weights = options.transposes_weights
+        lowering.metadata = naming.source_metadata if options.source_info else None
+        names = [*options.output_names, *map(lowering.unique, default_names[len(options.output_names) :])]
+        graph = lowering.graph(root, "main")
         for output, name in zip(graph.outputs, names):
             output.name = name
-        taken = {x.name for x in inputs if x.weight is None} | set(names)
+        for size in self.sizes:  # two sizes that the trace found equal keep their own names
+            shape = lowering.values[id(inputs[size.input])].shape
+            if size.declared and size.axis is not None and shape is not None:
+                shape[size.axis] = size.declared
         for initializer in lowering.initializers:
-            if initializer.name in taken:
+            if initializer.name in (*taken, *names) and not initializer.is_graph_input():
                 initializer.name = lowering.unique(initializer.name or "")
             graph.register_initializer(initializer)
-        graph.opset_imports.update({"": self.options.opset, **self.builder.domains})
-        return ir.Model(
-            graph,
-            ir_version=onnx.helper.find_min_ir_version_for(
-                [onnx.helper.make_opsetid("", self.options.opset)]
-            ),
-            producer_name="torchlib",
-            producer_version=__version__,
-        )
-
-
-def _unflatten_shallowly(leaves: list[Any], structure: Any) -> Any:
-    """As `tree_unflatten`, but custom containers become lists, so that no user code runs."""
-    remaining = iter(leaves)
-
-    def build(spec: Any) -> Any:
-        if spec.is_leaf():
-            return next(remaining)
-        children = [build(child) for child in spec.children()]
-        return dict(zip(spec.context, children)) if spec.type is dict else children
-
-    return build(structure)
+        graph.opset_imports.update({"": options.opset, **self.builder.domains})
+        ir_version = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", options.opset)])
+        model = ir.Model(graph, ir_version=ir_version, producer_name="torchlib", producer_version=__version__)
+        parts = {
+            n.name: getattr(y, "parts", (y,)) for n, y in fx_values.items() if n.graph is self.program.graph
+        }
+        model.meta[FX_VALUES] = {
+            name: [lowering.values[id(y)] for y in ys]
+            for name, ys in parts.items()
+            if all(id(y) in lowering.values for y in ys)
+        }
+        return model
 
 
 def _boundary(x: Value) -> Value:
     return to_pair(x) if x.dtype.is_complex else x
-
-
-def _check_names(names: Sequence[str], count: int, kind: str) -> None:
-    if isinstance(names, str) or not all(isinstance(name, str) and name for name in names):
-        raise ValueError(f"{kind}_names must be a list of non-empty strings, not {names!r}")
-    if len(set(names)) < len(names):
-        raise ValueError(f"{kind}_names has duplicates: {list(names)}")
-    if len(names) > count:
-        raise ValueError(f"{kind}_names has {len(names)} names, but the model has {count} {kind}s")
-
-
-def _rename(inputs: Sequence[Value], names: Sequence[str], kind: str) -> None:
-    _check_names(names, len(inputs), kind)
-    for value, name in zip(inputs, names):
-        value.name = name
-    _check_names([x.name or "" for x in inputs], len(inputs), kind)
-
-
-def _module_path(node: torch.fx.Node | None) -> str:
-    stack = node.meta.get("nn_module_stack") if node else None
-    path = next(reversed(stack.values()))[0] if stack else ""
-    return f"{path}/" if path else ""
-
-
-def _describe(node: torch.fx.Node | None) -> str:
-    path = _module_path(node).rstrip("/")
-    return (str(node.target) if node else "the model") + (f" in {path}" if path else "")

@@ -8,6 +8,7 @@ from typing import Any
 import sympy
 import torch
 
+from torchlib._torch import PythonPrinter
 from torchlib.authoring.dispatcher import dispatch
 from torchlib.errors import UnsupportedError
 from torchlib.graph import dtypes
@@ -82,7 +83,8 @@ class Symbols:
         return value
 
     def spell(self, expression: sympy.Expr) -> str:
-        names, text = self.names or {}, str(expression)
+        """As Python, with the caller's names."""
+        names, text = self.names or {}, PythonPrinter().doprint(expression)
         return names.get(text) or re.sub(r"\w+", lambda word: names.get(word[0], word[0]), text)
 
     def evaluate(self, expression: Any) -> Any:

@@ -19,6 +19,7 @@ from torchlib.exporter.control_flow import HIGHER_ORDER
 from torchlib.exporter.decomposition import decompose, decomposer
 from torchlib.exporter.symbols import SYMBOLIC, Symbols
 from torchlib.exporter.weights import constant
+from torchlib.graph import dtypes
 from torchlib.graph.context import builder
 from torchlib.graph.control import require
 from torchlib.graph.tensors import cast
@@ -109,6 +110,19 @@ class Walker:
                 raise UnsupportedError(
                     f"{name} has no translation, and its decomposition cannot be used: {inner}"
                 ) from inner
+
+    def stand_in(self, expected: Any) -> Any:
+        """What a node that could not be translated would have given."""
+        if isinstance(expected, list | tuple):
+            return [self.stand_in(item) for item in expected]
+        if type(expected) in SYMBOLIC:
+            return self.symbols.define(expected, Value(SYMBOLIC[type(expected)], (), builder().scope))
+        if not isinstance(expected, torch.Tensor):
+            return expected
+        dtype = expected.dtype if expected.dtype in dtypes.ALL else torch.float32
+        part = Value(dtype.to_real(), (None,) * expected.dim(), builder().scope)
+        value = cast(part, dtype)
+        return Cell(self.symbols.reconcile(value, expected) if dtype == expected.dtype else value)
 
     def _decompose(self, target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         traced, inputs, sizes = decompose(target, args, kwargs)

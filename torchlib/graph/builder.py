@@ -1,7 +1,7 @@
 """The builder. Each node is folded, simplified, legalised, typed and shared as it is emitted."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,10 @@ _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 class Builder:
     """Collects the nodes that `op` emits while `with builder.active()` is open."""
 
-    def __init__(self, opset: int = opsets.DEFAULT_OPSET, target: str = "onnxruntime") -> None:
-        self.opset, self.target = opset, target
+    def __init__(
+        self, opset: int = opsets.DEFAULT_OPSET, target: str = "onnxruntime", expanded: Collection[str] = ()
+    ) -> None:
+        self.opset, self.target, self.expanded = opset, target, expanded
         self.root = self.scope = Scope()
         self.domains: dict[str, int] = {}
         self.origin: Any = None

@@ -20,12 +20,10 @@ def require(condition: Any, message: str) -> None:
     if known(condition):
         return
     # ONNX has no assertion. An index out of range fails, and runtimes report the node's name.
-    node = Node(
-        "Gather", [const([0]), cast(op.Not(condition), torch.int64)], {}, name=f"{CHECK_FAILED}: {message}"
-    )
-    if builder().scope.find(key := (CHECK_FAILED, id(node.inputs[1]))) is None:
-        builder().scope.shared[key] = node
-        builder().scope.checks += builder().append(node, [Type(torch.int64, ())])
+    failed, checks = cast(op.Not(condition), torch.int64), builder().scope.checks
+    if not any(check.made_by("Gather").inputs[1] is failed for check in checks):
+        node = Node("Gather", [const([0]), failed], {}, name=f"{CHECK_FAILED}: {message}")
+        checks += builder().append(node, [Type(torch.int64, ())])
 
 
 def close_scope(outputs: Sequence[Value]) -> None:
@@ -35,9 +33,10 @@ def close_scope(outputs: Sequence[Value]) -> None:
     if scope.checks and outputs:
         first = outputs[0]
         shape = op.Shape(first) + functools.reduce(operator.add, scope.checks)
-        attributes = {"allowzero": 1} if builder().opset >= 14 else {}
-        node = Node("Reshape", [first, shape], attributes)
-        (scope.outputs[0],) = builder().append(node, [Type(first.dtype, first.dims)])
+        scope.outputs[0] = builder().add(
+            "Reshape", [first, shape], {"allowzero": 1} if builder().opset >= 14 else {}
+        )
+        scope.outputs[0].dims = first.dims
 
 
 def branch(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:

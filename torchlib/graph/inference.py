@@ -11,7 +11,7 @@ import torch
 
 from torchlib.errors import UnsupportedError
 from torchlib.graph import dtypes
-from torchlib.graph.signatures import NEWEST_OPSET, signature
+from torchlib.graph.signatures import NEWEST_OPSET, node_proto, signature
 from torchlib.graph.value import Dims, Value, entries, same_size
 
 COMPARISONS = {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", "IsInf"}
@@ -137,11 +137,10 @@ def _ask_onnx(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], c
         return x.dtype, dims, x.is_sequence, x.const.tobytes() if x.const is not None and small else None
 
     described = tuple(None if x is None else describe(x) for x in inputs)
-    plain = tuple((k, v.dtype if isinstance(v, Value) else v) for k, v in attributes.items())
     symbols = list(sizes.values())
     return [
         t._replace(dims=t.dims and tuple(symbols[int(d)] if isinstance(d, str) else d for d in t.dims))
-        for t in _infer_described(op_type, described, plain, count)
+        for t in _infer_described(op_type, described, tuple(attributes.items()), count)
     ]
 
 
@@ -149,19 +148,9 @@ def _ask_onnx(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], c
 def _infer_described(op_type: str, inputs: tuple[Any, ...], attributes: Any, count: int) -> list[Any]:
     found = signature(op_type)
     assert found is not None
-    names = ["" if x is None else f"x{at}" for at, x in enumerate(inputs)]
-    node = onnx.NodeProto(op_type=op_type, input=names, output=[f"y{at}" for at in range(count)])
-    for name, given in attributes:
-        if isinstance(given, torch.dtype):
-            is_tensor = name == "value"
-            given = (
-                onnx.helper.make_tensor("", dtypes.to_onnx(given), [1], [0])
-                if is_tensor
-                else dtypes.to_onnx(given)
-            )
-        node.attribute.append(onnx.helper.make_attribute(name, given, attr_type=int(found.attributes[name])))
+    node = node_proto(op_type, [x is not None for x in inputs], dict(attributes), count)
     types, data = {"": onnx.TypeProto()}, {}
-    for name, (dtype, dims, is_sequence, raw) in ((n, x) for n, x in zip(names, inputs) if n):
+    for name, (dtype, dims, is_sequence, raw) in ((n, x) for n, x in zip(node.input, inputs) if n):
         types[name] = onnx.helper.make_tensor_type_proto(dtypes.to_onnx(dtype), dims)
         if is_sequence:
             types[name] = onnx.helper.make_sequence_type_proto(types[name])

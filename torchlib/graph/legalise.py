@@ -12,6 +12,7 @@ from torchlib._ort import get_all_opkernel_def
 from torchlib.errors import UnsupportedError
 from torchlib.graph import dtypes, opsets
 from torchlib.graph.context import builder, op
+from torchlib.graph.expansion import expand
 from torchlib.graph.signatures import signature
 
 TARGETS = ("onnxruntime", "onnx")
@@ -21,6 +22,7 @@ _SELECTIONS = {"Max", "Min", "Clip", "Relu", "MaxPool", "ReduceMax", "ReduceMin"
 _EXACT_ATTRIBUTES = ("alpha", "beta", "gamma", "epsilon", "bias", "cubic_coeff_a")
 
 _COMPOSITIONS: dict[str, Callable[..., Any]] = {}
+_DOWNGRADES: dict[str, Callable[..., Any]] = {}
 _DISTRUSTED: dict[str, frozenset[torch.dtype]] = {}
 
 
@@ -37,6 +39,11 @@ def composition(*op_types: str, distrust: Collection[torch.dtype] = ()) -> Calla
         return function
 
     return register
+
+
+def downgrade(op_type: str) -> Callable[[Any], Any]:
+    """Register how to say an op, or one of its newer options, in an opset that lacks it."""
+    return lambda function: _DOWNGRADES.setdefault(op_type, function)
 
 
 def native(op_type: str, *inputs: Any, **named: Any) -> Any:
@@ -82,8 +89,10 @@ def legalise(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], tr
     """An equivalent that the target can run, or None if it can run the node as it is."""
     opset, target = builder().opset, builder().target
     supported, found = supported_dtypes(op_type, opset, target), signature(op_type, opset)
-    if supported is None or found is None or not opsets.expressible(op_type, inputs, attributes, opset):
-        return _compose(op_type, inputs, attributes, opsets.shortfall(op_type, inputs, attributes, opset))
+    if supported is None or found is None or op_type in builder().expanded:
+        return _replace(op_type, inputs, attributes)
+    if not opsets.expressible(op_type, inputs, attributes, opset):
+        return _replace(op_type, inputs, attributes)
     distrusted = () if trusted or target == "onnx" else _DISTRUSTED.get(op_type, ())
     variables = [found.variable(at) for at in range(len(inputs) if found.inputs else 0)]
     wider: dict[str, tuple[torch.dtype, torch.dtype]] = {}
@@ -131,6 +140,19 @@ def _rounds_attribute(attributes: dict[str, Any]) -> bool:
     return any(
         float(np.float32(attributes[n])) != attributes[n] for n in _EXACT_ATTRIBUTES if n in attributes
     )
+
+
+def _replace(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any]) -> Any:
+    """Build an op that the target lacks altogether, or that the caller wants expanded."""
+    opset, found = builder().opset, signature(op_type)
+    result = _DOWNGRADES[op_type](*inputs, **attributes) if op_type in _DOWNGRADES else None
+    if result is None and found and (found.is_function or signature(op_type, opset) is None):
+        # Our own comes first: some of ONNX's bodies lose accuracy.
+        result = _COMPOSITIONS[op_type](*inputs, **attributes) if op_type in _COMPOSITIONS else None
+        result = expand(op_type, inputs, attributes) if result is None else result
+    if result is None:
+        raise UnsupportedError(opsets.shortfall(op_type, inputs, attributes, opset))
+    return result
 
 
 def _compose(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], cause: str) -> Any:

@@ -9,11 +9,23 @@ import onnx_ir as ir
 import torch
 from onnx_ir.tensor_adapters import TorchTensor
 
-from torchlib._torch import FakeTensor
 from torchlib.graph import dtypes
 from torchlib.graph.builder import Builder
 from torchlib.graph.signatures import signature
 from torchlib.graph.value import Node, Scope, Value
+
+TRANSPOSED = "torchlib.transposed"
+"""The key in an initializer's `meta` of the weight's name and the order in which its axes are stored."""
+_BLOCK_BYTES = 1 << 22
+
+
+class Weight(TorchTensor):
+    def tofile(self, file: Any) -> None:
+        """In blocks, so that a transposed weight is never copied whole."""
+        if self.raw.is_contiguous():
+            return super().tofile(file)
+        for block in self.raw.split(max(1, _BLOCK_BYTES * len(self.raw) // self.nbytes)):
+            TorchTensor(block).tofile(file)
 
 
 class Lowering:
@@ -22,6 +34,8 @@ class Lowering:
     def __init__(self, builder: Builder, prefix: Callable[[Any], str], reserved: Iterable[str] = ()) -> None:
         self.builder, self.prefix = builder, prefix
         self.make_value: Callable[..., ir.Value] = ir.Value
+        self.metadata: Callable[[Any], dict[str, str]] | None = None
+        self.transposes_weights = True
         self.values: dict[int, ir.Value] = {}
         self.initializers: list[ir.Value] = []
         self._names = collections.Counter(reserved)
@@ -76,11 +90,12 @@ class Lowering:
         source = node.inputs[0] if node.op_type == "Transpose" and "perm" in node.attributes else None
         if source is None or source.weight is None or self._uses[id(source)] > 1 or id(source) in self.values:
             return False
-        if isinstance(source.weight, FakeTensor) or source.weight.is_meta:
-            return False  # `apply_weights` has yet to find it by name
+        if not self.transposes_weights:
+            return False
         result = node.outputs[0]
         result.weight = source.weight.permute(node.attributes["perm"])  # a view, copied as it is written
         result.name = self.unique(f"{source.name}.T")
+        self._value(result).meta[TRANSPOSED] = source.name, node.attributes["perm"]
         return True
 
     def _node(self, node: Node) -> ir.Node:
@@ -105,8 +120,16 @@ class Lowering:
             self._declare(y, self.unique(f"{stem}:{at}") if at else stem) for at, y in enumerate(outputs)
         ]
         version = self.builder.domains.get(node.domain, self.builder.opset)
+        metadata = self.metadata(node.origin) if self.metadata else None
         return ir.Node(
-            node.domain, node.op_type, inputs, attributes, outputs=lowered, name=name, version=version
+            node.domain,
+            node.op_type,
+            inputs,
+            attributes,
+            outputs=lowered,
+            name=name,
+            version=version,
+            metadata_props=metadata,
         )
 
     def _attribute(self, name: str, given: Any, kind: Any, owner: str) -> ir.Attr:
@@ -126,7 +149,7 @@ class Lowering:
             stored = (
                 ir.Tensor(np.asarray(x.const), name=value.name)
                 if x.weight is None
-                else TorchTensor(x.weight, value.name)
+                else Weight(x.weight, value.name)
             )
             value.const_value = stored
             self.initializers.append(value)

@@ -146,3 +146,23 @@ def output_count(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any]
     found = signature(op_type)
     assert found is not None
     return len(found.output_variables)
+
+
+def attribute_default(schema: Any, name: str) -> Any:
+    proto = schema.attributes[name].default_value
+    default = onnx.helper.get_attribute_value(proto) if proto.type else None
+    return default.decode() if isinstance(default, bytes) else default
+
+
+def node_proto(
+    op_type: str, present: Sequence[bool], attributes: dict[str, Any], outputs: int
+) -> onnx.NodeProto:
+    """For asking ONNX about a node. Its inputs are x0, x1, ... and its outputs y0, y1, ..."""
+    found = signature(op_type)
+    assert found is not None
+    inputs = [f"x{at}" if given else "" for at, given in enumerate(present)]
+    node = onnx.NodeProto(op_type=op_type, input=inputs, output=[f"y{at}" for at in range(outputs)])
+    for name, given in attributes.items():
+        given = dtypes.to_onnx(given) if isinstance(given, torch.dtype) else given
+        node.attribute.append(onnx.helper.make_attribute(name, given, attr_type=int(found.attributes[name])))
+    return node

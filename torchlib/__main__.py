@@ -1,0 +1,5 @@
+import sys
+
+from torchlib.cli import main
+
+sys.exit(main())

@@ -1,0 +1,70 @@
+"""What stands in the way of an export, as data and as one short error."""
+
+import dataclasses
+import textwrap
+from collections.abc import Sequence
+
+import torch
+
+from torchlib._torch import schema_of
+from torchlib.authoring.overload import name_of
+from torchlib.authoring.registry import overloads_of
+from torchlib.authoring.scaffold import scaffold
+from torchlib.errors import ExportError, UnsupportedError
+from torchlib.exporter.naming import module_path, source_line
+from torchlib.graph import dtypes
+
+_PLACES_SHOWN = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Blocker:
+    op: str
+    """Such as "aten::add.Tensor"; "torch.export" if capture failed; "model" if no one op is the cause."""
+    reason: str
+    advice: str = ""
+    dtypes: tuple[str, ...] = ()
+    module: str = ""
+    source: str = ""
+
+    @property
+    def place(self) -> str:
+        return " at ".join(filter(None, [f"in {self.module or 'the top module'}", self.source]))
+
+    def __str__(self) -> str:
+        return _report([self])
+
+
+def blocker_at(node: torch.fx.Node, error: Exception) -> Blocker:
+    name = name_of(node.target)
+    examples = (source.meta.get("val") for source in node.all_input_nodes)
+    given = tuple(dtypes.name(x.dtype) for x in examples if isinstance(x, torch.Tensor))
+    if "needs opset" in str(error):
+        advice = "Raise opset_version."
+    elif schema_of(node.target) and not overloads_of(name):
+        advice = f"Register a translation, starting from:\n{textwrap.indent(scaffold(name), '  ')}"
+    else:
+        advice = f'Change the call, or add an overload for it with @torch_op("{name}").'
+    return Blocker(name, str(error), advice, given, module_path(node), source_line(node))
+
+
+def _report(same: Sequence[Blocker]) -> str:
+    first, places = same[0], list(dict.fromkeys(b.place for b in same if b.module or b.source))
+    more = [f"and {len(places) - _PLACES_SHOWN} more places"] if len(places) > _PLACES_SHOWN else []
+    details = "\n".join(filter(None, [*places[:_PLACES_SHOWN], *more, first.advice]))
+    return f"{first.op}({', '.join(first.dtypes)}): {first.reason}\n{textwrap.indent(details, '  ')}".rstrip()
+
+
+def summary(blockers: Sequence[Blocker]) -> str:
+    """One entry for each cause, however many nodes share it."""
+    groups: dict[tuple[object, ...], list[Blocker]] = {}
+    for blocker in blockers:
+        groups.setdefault((blocker.op, blocker.dtypes, blocker.reason), []).append(blocker)
+    heading = f"the model cannot be exported, for {len(groups)} reason{'s' * (len(groups) > 1)}:"
+    return "\n\n".join([heading, *map(_report, groups.values())])
+
+
+def refusal(blockers: Sequence[Blocker]) -> ExportError:
+    error = UnsupportedError(summary(blockers))
+    error.blockers = tuple(blockers)
+    return error

@@ -1,0 +1,122 @@
+"""The result of an export. Saving it never damages an earlier file."""
+
+import contextlib
+import os
+import pathlib
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import onnx_ir as ir
+import torch
+from torch.export.graph_signature import ConstantArgument, InputKind
+
+from torchlib._torch import pytree
+from torchlib.graph.lowering import TRANSPOSED, Weight
+
+_LARGEST_SINGLE_FILE = 1536 * 2**20
+"""Of weights, in bytes. Protobuf stops at 2 GiB."""
+
+
+class Program(torch.onnx.ONNXProgram):
+    def __call__(self, *args: Any, **kwargs: Any) -> Sequence[torch.Tensor]:
+        """Run in ONNX Runtime on the model's own arguments, or on the ONNX model's inputs in order."""
+        return super().__call__(*onnx_arguments(self.exported_program, args, kwargs))
+
+    def apply_weights(self, state_dict: dict[str, torch.Tensor]) -> None:
+        initializers, unchanged = self.model.graph.initializers, dict(state_dict)
+        for name, value in initializers.items():
+            source, order = value.meta.get(TRANSPOSED, (None, ()))
+            if source in unchanged:
+                value.const_value = Weight(unchanged.pop(source).permute(order), name)
+        super().apply_weights(unchanged)
+
+    def save(
+        self,
+        destination: str | os.PathLike[str],
+        *,
+        include_initializers: bool = True,
+        keep_initializers_as_inputs: bool = False,
+        external_data: bool | None = None,
+    ) -> None:
+        path = writable_path(destination)
+        with _weights_as(self.model.graph, include_initializers, keep_initializers_as_inputs):
+            size = sum(value.const_value.nbytes for value in self.model.graph.initializers.values())
+            data = f"{path.name}.data" if external_data or size > _LARGEST_SINGLE_FILE else None
+            with tempfile.TemporaryDirectory(prefix=".torchlib-", dir=path.parent) as folder:
+                ir.save(self.model, os.path.join(folder, path.name), external_data=data)
+                _install(pathlib.Path(folder), path.parent, [data, path.name] if data else [path.name])
+
+
+def flat_arguments(program: torch.export.ExportedProgram, args: Any, kwargs: Any) -> list[Any]:
+    """The leaves of a call, with keywords in the order of the export."""
+    order = program.call_spec.in_spec.children()[1].context
+    return pytree.tree_leaves((args, [kwargs[name] for name in sorted(kwargs, key=order.index)]))
+
+
+def onnx_arguments(program: torch.export.ExportedProgram, args: Any, kwargs: Any) -> list[Any]:
+    """Without the arguments that the export fixed."""
+    leaves = flat_arguments(program, args, kwargs)
+    specs = [spec.arg for spec in program.graph_signature.input_specs if spec.kind == InputKind.USER_INPUT]
+    if len(leaves) == len(specs):
+        fixed = [
+            isinstance(spec, ConstantArgument) and not torch.is_tensor(x) for spec, x in zip(specs, leaves)
+        ]
+        for spec, x, is_fixed in zip(specs, leaves, fixed):
+            if is_fixed and x != spec.value:
+                raise ValueError(
+                    f"{spec.name} was fixed at {spec.value!r} by the export, and cannot be {x!r}"
+                )
+        leaves = [x for x, is_fixed in zip(leaves, fixed) if not is_fixed]
+    return [x.contiguous() if torch.is_tensor(x) else x for x in leaves]
+
+
+def writable_path(destination: str | os.PathLike[str]) -> pathlib.Path:
+    path = pathlib.Path(destination).resolve()
+    if path.is_dir():
+        raise IsADirectoryError(f"cannot write {destination}: it is a folder")
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {destination}: its folder does not exist")
+    if not os.access(path.parent, os.W_OK) or (
+        path.exists() and not (path.is_file() and os.access(path, os.W_OK))
+    ):
+        raise PermissionError(f"cannot write {destination}: it is not a writable file in a writable folder")
+    return path
+
+
+@contextlib.contextmanager
+def _weights_as(graph: ir.Graph, stored: bool, inputs: bool) -> Iterator[None]:
+    """Constants that are part of the computation are always stored, and never inputs."""
+    weights = [v for v in graph.initializers.values() if isinstance(v.const_value.raw, torch.Tensor)]  # type: ignore[union-attr]
+    added = [value for value in weights if (inputs or not stored) and not value.is_graph_input()]
+    initializers = dict(graph.initializers)
+    graph.inputs.extend(added)
+    for value in () if stored else weights:
+        del graph.initializers[value.name]
+    try:
+        yield
+    finally:
+        graph.initializers.clear()
+        graph.initializers.update(initializers)
+        for value in added:
+            graph.inputs.remove(value)
+
+
+def _install(staged: pathlib.Path, folder: pathlib.Path, names: list[str]) -> None:
+    """Move the files into place, the model last. A model is never left beside another's weights."""
+    earlier = [name for name in reversed(names) if (folder / name).is_file()]
+    for name in earlier:
+        shutil.copymode(folder / name, staged / name)
+    set_aside = [(folder / name, staged / f"{name}.old") for name in earlier if len(names) > 1]
+    with contextlib.ExitStack() as undo:
+        for source, destination in [*set_aside, *((staged / name, folder / name) for name in names)]:
+            if len(names) > 1:
+                undo.callback(_move_back, destination, source)
+            os.replace(source, destination)
+        undo.pop_all()
+
+
+def _move_back(moved: pathlib.Path, origin: pathlib.Path) -> None:
+    if not origin.exists():
+        moved.rename(origin)
