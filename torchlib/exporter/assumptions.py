@@ -16,6 +16,7 @@ from types import FrameType
 from typing import Any
 
 import sympy
+import torch
 
 from torchlib._torch import intercepting_guards
 
@@ -54,6 +55,13 @@ def recording_assumptions() -> Iterator[list[Any]]:
 
     with intercepting_guards(decides_nothing, note):
         yield assumed
+
+
+def range_conditions(program: torch.export.ExportedProgram, above: int) -> list[Any]:
+    """The program's bounds on sizes, without the lower ones of at most `above`."""
+    ranges = [(size, bounds) for size, bounds in program.range_constraints.items() if size.is_integer]
+    least = [size >= bounds.lower for size, bounds in ranges if bounds.lower > above]
+    return least + [size <= bounds.upper for size, bounds in ranges if bounds.upper.is_Integer]
 
 
 def _module_of(frame: FrameType) -> str:

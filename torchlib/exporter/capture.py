@@ -9,7 +9,7 @@ import torch
 
 from torchlib._torch import onnx_settings, pytree, set_onnx_exporting_flag, shape_config, user_error
 from torchlib.errors import CaptureError
-from torchlib.exporter.assumptions import ASSUMPTIONS, recording_assumptions
+from torchlib.exporter.assumptions import ASSUMPTIONS, range_conditions, recording_assumptions
 from torchlib.exporter.dynamic_shapes import without_names
 from torchlib.exporter.naming import users_line
 
@@ -93,4 +93,6 @@ def _export(module: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any
             )
         except Exception:
             raise error from None
-    return attempt(refined)
+    program = attempt(refined)
+    program.graph_module.meta[ASSUMPTIONS] += range_conditions(program, above=0)  # no longer the caller's own
+    return program

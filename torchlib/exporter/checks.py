@@ -3,7 +3,7 @@
 import ast
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -11,7 +11,7 @@ import torch
 from torchlib._torch import guard_sources
 from torchlib.authoring.dispatcher import dispatch
 from torchlib.errors import UnsupportedError
-from torchlib.exporter.assumptions import ASSUMPTIONS
+from torchlib.exporter.assumptions import ASSUMPTIONS, range_conditions
 from torchlib.exporter.symbols import Symbols
 from torchlib.graph.context import builder
 from torchlib.graph.control import require
@@ -40,7 +40,7 @@ def check_sizes(program: torch.export.ExportedProgram, sizes: Sequence[InputSize
     assumed = program.graph_module.meta.get(ASSUMPTIONS)
     if assumed is None:
         _check_foreign_guards(program, sizes)
-        assumed = _foreign_ranges(program, sources)
+        assumed = range_conditions(program, above=2)  # plain torch.export assumes 2 of every size
     first_named = {size.declared: symbol for symbol, size in reversed(sources.items()) if size.declared}
     declared_equal = {symbol: first_named[size.declared] for symbol, size in sources.items() if size.declared}
     replacements = sizes[0].traced.node.shape_env.replacements if sizes else {}
@@ -74,13 +74,6 @@ def _define(sizes: Sequence[InputSize], symbols: Symbols) -> dict[Any, InputSize
                 )
         symbols.define(size.traced, size.value)
     return sources
-
-
-def _foreign_ranges(program: torch.export.ExportedProgram, sources: Mapping[Any, InputSize]) -> list[Any]:
-    """As PyTorch checks them. A least size of 2 says nothing, since plain `torch.export` always assumes it."""
-    ranges = [(symbol, bounds) for symbol, bounds in program.range_constraints.items() if symbol in sources]
-    least = [symbol >= bounds.lower for symbol, bounds in ranges if bounds.lower > 2]
-    return least + [symbol <= bounds.upper for symbol, bounds in ranges if bounds.upper.is_Integer]
 
 
 _OPERATORS = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from torchlib.authoring import COMMON, TNumber, Value, op, torch_op
+from torchlib.authoring import COMMON, Sizes, TNumber, Value, is_static, op, torch_op
 
 
 def _per_axis(numbers: Sequence[int], weight: Value) -> list[int]:
@@ -23,10 +23,12 @@ def _conv(
     weight: Value,
     bias: Value | None,
     stride: Sequence[int],
-    pads: Sequence[int],
+    pads: Sizes,
     dilation: Sequence[int],
     groups: int,
 ) -> Value:
+    if not is_static(*pads):  # "same" padding for a kernel of dynamic size
+        input, pads = op.Pad(input, pads, None, list(range(2 - weight.rank, 0))), [0] * len(pads)
     strides, dilations = _per_axis(stride, weight), _per_axis(dilation, weight)
     output = op.Conv(
         _batched(input, weight), weight, bias, strides=strides, pads=pads, dilations=dilations, group=groups
@@ -38,9 +40,9 @@ def _both_sides(padding: Sequence[int], weight: Value) -> list[int]:
     return _per_axis(padding, weight) * 2
 
 
-def _same_pads(dilation: Sequence[int], weight: Value) -> list[int]:
+def _same_pads(dilation: Sequence[int], weight: Value) -> Sizes:
     """An odd total puts the extra element at the end."""
-    totals = [gap * (int(taps) - 1) for gap, taps in zip(_per_axis(dilation, weight), weight.shape[2:])]
+    totals = [gap * (taps - 1) for gap, taps in zip(_per_axis(dilation, weight), weight.shape[2:])]
     return [total // 2 for total in totals] + [total - total // 2 for total in totals]
 
 
