@@ -3,7 +3,7 @@ TORCH ?= torch==2.13.0
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint
+.PHONY: nightly demo test lint
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -15,6 +15,12 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/python -m pytest -n 2 $(ARGS)
+
+# The results already in REPORT, if any, are the baseline.
+REPORT ?= build/nightly
+nightly: $(READY)
+	$(BIN)/python -m torchlib.testing $(if $(findstring --mode,$(ARGS)),,--mode static dynamic extreme) \
+		--report $(REPORT) $(addprefix --baseline ,$(wildcard $(REPORT)/results.json)) --fail-on regression $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

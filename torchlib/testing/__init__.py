@@ -1,6 +1,7 @@
 """The consistency harness: exported ops against PyTorch, on OpInfo samples. See docs/testing.md."""
 
 from torchlib.testing._torch import OpInfo, SampleInput
+from torchlib.testing.assertion import assert_consistent
 from torchlib.testing.catalog import opinfo
 from torchlib.testing.results import Outcome
 from torchlib.testing.rule import judge, plant, repair, skip, xfail
@@ -11,6 +12,7 @@ __all__ = [
     "Outcome",
     "Sample",
     "SampleInput",
+    "assert_consistent",
     "judge",
     "opinfo",
     "plant",

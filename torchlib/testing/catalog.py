@@ -11,7 +11,7 @@ import torch
 
 from torchlib.testing._torch import OpInfo, SampleInput, dtype_set, op_db
 from torchlib.testing.rule import Rule
-from torchlib.testing.settings import DTYPES, Pair, dtype_name
+from torchlib.testing.settings import DTYPES, MODES, Pair, check_choices, dtype_name
 
 R = TypeVar("R", bound=Rule)
 
@@ -75,8 +75,10 @@ class Catalog:
             raise ValueError(f"no op matches '{pattern}'" + (f"; try {', '.join(close)}" if close else ""))
         return found
 
-    def pairs(self, patterns: Iterable[str], dtypes: Iterable[str], modes: Iterable[str]) -> list[Pair]:
+    def pairs(self, patterns: Iterable[str], dtypes: Sequence[str], modes: Sequence[str]) -> list[Pair]:
         """The selected pairs that eager supports on the CPU."""
+        check_choices(dtypes, DTYPES)
+        check_choices(modes, MODES)
         ops = dict.fromkeys(op for pattern in patterns for op in self.find(pattern))
         return [
             Pair(op, dtype, mode)

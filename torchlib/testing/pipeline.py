@@ -12,6 +12,7 @@ import torch
 
 import torchlib
 from torchlib.authoring import dispatcher
+from torchlib.authoring.overload import Overload
 from torchlib.exporter import capture as capturing
 from torchlib.testing import resizing
 from torchlib.testing.sample import Sample
@@ -92,8 +93,11 @@ def export(
     return exported, sorted({overload_id(overload) for overload in used})
 
 
-def overload_id(overload: Any) -> str:
-    return f"{overload.op_name}/{overload.name}"
+def overload_id(overload: Overload) -> str:
+    """Names a declaration, however many ops it is registered for."""
+    conditions = "".join(f" {key}={'|'.join(map(str, values))}" for key, values in overload.when.items())
+    since = f" since {overload.since}" if overload.since else ""
+    return f"{overload.sibling_names[0]} {overload.name}{conditions}{since}"
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:

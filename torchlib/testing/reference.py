@@ -36,6 +36,11 @@ class Reference:
         if any(tensor.layout != torch.strided for tensor in (*sample.tensors, *self.outputs)):
             raise TypeError("ONNX models neither take nor return sparse tensors")
 
+    @property
+    def unique(self) -> bool:
+        """Whether `outputs` is the only right result."""
+        return self._judge is None and not self.random
+
     def check(self, run: Callable[[], Tensors], first: Tensors) -> None:
         """Raise `Mismatch` unless the model's outputs are right. `run` draws them again, for a random op."""
         expected = self._essence(self.sample, self.outputs)

@@ -3,6 +3,7 @@
 import enum
 import json
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -90,6 +91,16 @@ class Run:
     @property
     def ok(self) -> bool:
         return not self.unmatched and not any(outcome.failed for outcome in self.counts)
+
+    @classmethod
+    def merge(cls, runs: Sequence[Self]) -> Self:
+        """The shards of one sweep, as one run."""
+        first = runs[0]
+        if any((run.settings, run.versions) != (first.settings, first.versions) for run in runs):
+            raise ValueError("only runs with the same settings and versions can be merged")
+        pairs = {result.pair: result for run in runs for result in run.pairs}
+        unmatched = sorted({rule for run in runs for rule in run.unmatched})
+        return cls(first.settings, [pairs[pair] for pair in sorted(pairs)], first.versions, unmatched)
 
     def save(self, path: Path) -> None:
         pairs = [pair.to_json() for pair in self.pairs]

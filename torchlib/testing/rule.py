@@ -8,7 +8,7 @@ import torch
 
 from torchlib.testing.results import Outcome
 from torchlib.testing.sample import Sample
-from torchlib.testing.settings import DTYPES, MODES, Pair, dtype_name
+from torchlib.testing.settings import DTYPES, MODES, Pair, check_choices, dtype_name
 
 Names = str | Iterable[str]
 Matcher = Callable[[Sample], object]
@@ -32,8 +32,8 @@ class Expectation(Rule):
     def __post_init__(self) -> None:
         if not self.reason.strip():
             raise ValueError(f"the skip or xfail for {', '.join(self.ops)} needs a reason")
-        if unknown := (set(self.dtypes) - set(DTYPES)) | (set(self.modes) - set(MODES)):
-            raise ValueError(f"unknown dtype or mode: {', '.join(sorted(unknown))}")
+        check_choices(self.dtypes, DTYPES)
+        check_choices(self.modes, MODES)
 
     def matches(self, pair: Pair, sample: Sample) -> bool:
         covered = pair.dtype in self.dtypes and pair.mode in self.modes

@@ -1,5 +1,6 @@
 """What a run is asked to do."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +16,12 @@ RUNTIMES = ("onnxruntime", "reference")
 
 def dtype_name(dtype: object) -> str:
     return str(dtype).removeprefix("torch.")
+
+
+def check_choices(given: Iterable[str], choices: Sequence[str]) -> None:
+    for word in given:
+        if word not in choices:
+            raise ValueError(f"'{word}' is not one of {', '.join(choices)}")
 
 
 class Pair(NamedTuple):
@@ -36,3 +43,7 @@ class Settings:
     seed: int = 0
     samples: int | None = None
     load: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_choices([self.exporter], EXPORTERS)
+        check_choices([self.runtime], RUNTIMES)

@@ -1,5 +1,6 @@
 """Test many pairs."""
 
+import contextlib
 import importlib.metadata
 import json
 import warnings
@@ -9,23 +10,17 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from torchlib.testing import drawing, workers
+from torchlib.testing import drawing
 from torchlib.testing.catalog import Catalog
 from torchlib.testing.results import PairResult, Run
 from torchlib.testing.rule import Expectation
 from torchlib.testing.settings import Pair, Settings
 from torchlib.testing.trial import Task
+from torchlib.testing.workers import Pool
 
 
 def sweep(
-    tasks: Sequence[Task],
-    catalog: Catalog,
-    settings: Settings,
-    *,
-    jobs: int = 1,
-    timeout: float = workers.TIMEOUT,
-    journal: Path | None = None,
-    progress: bool = False,
+    pool: Pool, tasks: Sequence[Task], settings: Settings, journal: Path | None = None, progress: bool = False
 ) -> Run:
     """With a `journal`, each pair is saved as it finishes, and an interrupted run resumes from there."""
     versions = {
@@ -37,7 +32,7 @@ def sweep(
     with tqdm(
         total=len(tasks), initial=len(tasks) - len(pending), unit="pair", leave=False, disable=not progress
     ) as bar:
-        for result in workers.run(pending, catalog, settings, jobs, timeout):
+        for result in pool.run(pending):
             results[result.pair] = result
             bar.update()
             if journal:
@@ -45,7 +40,7 @@ def sweep(
                     file.write("\n" + json.dumps(result.to_json()))
     if journal:
         journal.unlink()
-    stale = unmatched(catalog, {task.pair.op for task in tasks}, settings.seed)
+    stale = unmatched(pool.catalog, {task.pair.op for task in tasks}, settings.seed)
     return Run(settings, [results[task.pair] for task in tasks], versions, stale)
 
 
@@ -59,10 +54,8 @@ def _resume(journal: Path, header: str) -> dict[Pair, PairResult]:
         )
     results = []
     for line in lines:
-        try:
+        with contextlib.suppress(json.JSONDecodeError):  # a line cut short by the interruption
             results.append(PairResult.from_json(json.loads(line)))
-        except json.JSONDecodeError:
-            continue  # cut short by the interruption
     return {result.pair: result for result in results}
 
 

@@ -6,12 +6,13 @@ import itertools
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
 
 import torchlib
-from torchlib.testing import drawing, pipeline, resizing
+from torchlib.testing import drawing, pipeline, reproduction, resizing
 from torchlib.testing.catalog import Catalog
 from torchlib.testing.reference import Mismatch, Reference
 from torchlib.testing.results import Outcome, SampleResult
@@ -27,7 +28,9 @@ NO_SAMPLE = -1  # the index of a failure to draw the samples at all
 @dataclass
 class Task:
     pair: Pair
+    settings: Settings
     only: frozenset[int] | None = None  # sample indices
+    script: Path | None = None  # where to write a reproduction of the one sample in `only`
     # What is known from workers that died on this pair:
     done: set[int] = field(default_factory=set)
     suspects: set[int] = field(default_factory=set)  # to be run alone
@@ -58,21 +61,14 @@ def _failure(outcome: Outcome, error: Exception, prefix: str = "") -> _Failure:
 
 
 class Trial:
-    def __init__(
-        self, task: Task, catalog: Catalog, settings: Settings, send: Callable[[Stage | SampleResult], None]
-    ) -> None:
-        self.task, self.pair, self.catalog, self.settings, self.send = (
-            task,
-            task.pair,
-            catalog,
-            settings,
-            send,
-        )
+    def __init__(self, task: Task, catalog: Catalog, send: Callable[[Stage | SampleResult], None]) -> None:
+        self.task, self.pair, self.settings = task, task.pair, task.settings
+        self.catalog, self.send = catalog, send
         self.dynamic = self.pair.mode == "dynamic"
         self.judge = next(iter(catalog.rules_for(self.pair.op, Judge)), None)
         self.repairs = catalog.rules_for(self.pair.op, Repair)
         self.skips = catalog.rules_for(self.pair.op, Skip)
-        self.xfails = catalog.rules_for(self.pair.op, XFail) if settings.exporter == "torchlib" else []
+        self.xfails = catalog.rules_for(self.pair.op, XFail) if task.settings.exporter == "torchlib" else []
 
     def run(self) -> None:
         try:
@@ -127,6 +123,7 @@ class Trial:
             shapes = resizing.symbolic_shapes(program) if self.dynamic else []
             with self._stage("export", samples, Outcome.REFUSED):
                 exported, overloads = pipeline.export(program, self.settings)
+            self._keep(exported, batch[0])
             with self._stage(self.settings.runtime, samples, Outcome.RUNTIME_ERROR):
                 model = pipeline.load(exported, self.settings)
                 outputs = iter(model(samples))
@@ -142,7 +139,7 @@ class Trial:
             sample = reference.sample
             try:
                 self._check(reference, model, list(itertools.islice(outputs, len(reference.outputs))))
-                sizes = self._check_other_sizes(sample, model, shapes) if self.dynamic else 0
+                sizes = self._check_other_sizes(sample, exported, model, shapes) if self.dynamic else 0
             except _Failure as failure:
                 self._fail(sample, failure)
             except Exception as error:  # in a judge or a repair
@@ -157,13 +154,18 @@ class Trial:
             raise _Failure(Outcome.WRONG, str(mismatch)) from None
 
     def _check_other_sizes(
-        self, sample: Sample, model: pipeline.Model, shapes: resizing.SymbolicShapes
+        self,
+        sample: Sample,
+        exported: torch.onnx.ONNXProgram,
+        model: pipeline.Model,
+        shapes: resizing.SymbolicShapes,
     ) -> int:
         # Captured afresh: an exporter that bakes in a size narrows the constraints of the first capture.
         untouched = functools.cache(lambda: pipeline.capture([sample], dynamic=True))
-        matched, refusal = 0, None
+        matched, first_error = 0, None
         for reference in self._at_other_sizes(sample, shapes):
             resized = reference.sample
+            self._keep(exported, reference)
             try:
                 with self._stage(self.settings.runtime, [sample], Outcome.RUNTIME_ERROR):
                     outputs = model([resized])
@@ -174,10 +176,11 @@ class Trial:
                 if failure.outcome is Outcome.WRONG:
                     raise
                 # Carry on, since a wrong result at a later size would be the worse news.
-                if refusal is None and pipeline.admits(untouched(), resized):
-                    refusal = failure
-        if refusal:
-            raise refusal
+                if first_error is None and pipeline.admits(untouched(), resized):
+                    first_error = failure, reference
+        if first_error:
+            self._keep(exported, first_error[1])
+            raise first_error[0]
         return matched
 
     def _at_other_sizes(self, sample: Sample, shapes: resizing.SymbolicShapes) -> Iterator[Reference]:
@@ -193,6 +196,11 @@ class Trial:
             except (RuntimeError, ValueError, IndexError, AssertionError, ZeroDivisionError):
                 continue  # PyTorch does not accept these sizes
             yield reference
+
+    def _keep(self, exported: torch.onnx.ONNXProgram, reference: Reference) -> None:
+        """Called before each run, since the process may not survive it."""
+        if self.task.script:
+            self.task.script.write_text(reproduction.script(exported.model_proto, reference, self.pair))
 
     @contextlib.contextmanager
     def _stage(

@@ -14,6 +14,7 @@ import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
 from multiprocessing.connection import Connection, wait
+from typing import Self
 
 import torch
 
@@ -21,36 +22,45 @@ from torchlib.testing import pipeline
 from torchlib.testing.catalog import Catalog
 from torchlib.testing.results import Outcome, PairResult, SampleResult
 from torchlib.testing.sample import Sample
-from torchlib.testing.settings import Settings
 from torchlib.testing.trial import NO_SAMPLE, Stage, Task, Trial
 
 TIMEOUT = 120.0
 _MEMORY_LIMIT = 8 << 30
 
 
-def run(
-    tasks: Iterable[Task], catalog: Catalog, settings: Settings, jobs: int = 1, timeout: float = TIMEOUT
-) -> Iterator[PairResult]:
-    """The result of each task, as it is finished. `timeout` is the seconds that any one step may take."""
-    _warm_up()
-    queue = deque(tasks)
-    workers: list[_Worker] = []
-    try:
-        while queue and len(workers) < jobs:
-            workers.append(_Worker(catalog, settings, queue.popleft()))
-        while workers:
-            wait([worker.pipe for worker in workers], timeout=min(timeout, 1))
-            for worker in list(workers):
-                if result := worker.poll(timeout):
-                    if queue:
-                        worker.assign(queue.popleft())
-                    else:
-                        workers.remove(worker)
-                        worker.stop()
-                    yield result
-    finally:
-        for worker in workers:
-            worker.stop()
+class Pool:
+    """Up to `jobs` processes, kept between runs. `timeout` is the seconds that any one step may take."""
+
+    def __init__(self, catalog: Catalog, jobs: int = 1, timeout: float = TIMEOUT) -> None:
+        self.catalog, self._jobs, self._timeout = catalog, jobs, timeout
+        self._idle: list[_Worker] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        while self._idle:
+            self._idle.pop().stop()
+
+    def run(self, tasks: Iterable[Task]) -> Iterator[PairResult]:
+        """The result of each task, as it is finished."""
+        _warm_up()
+        queue = deque(tasks)
+        busy: list[_Worker] = []
+        try:
+            while queue or busy:
+                while queue and len(busy) < self._jobs:
+                    busy.append(self._idle.pop() if self._idle else _Worker(self.catalog))
+                    busy[-1].assign(queue.popleft())
+                wait([worker.pipe for worker in busy], timeout=1)
+                for worker in list(busy):
+                    if result := worker.poll(self._timeout):
+                        busy.remove(worker)
+                        self._idle.append(worker)
+                        yield result
+        finally:
+            for worker in busy:
+                worker.stop()
 
 
 @functools.cache
@@ -62,15 +72,14 @@ def _warm_up() -> None:
 class _Worker:
     """The parent's side of one process, which it replaces whenever that dies."""
 
-    def __init__(self, catalog: Catalog, settings: Settings, task: Task) -> None:
-        self.catalog, self.settings = catalog, settings
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
         self._start()
-        self.assign(task)
 
     def _start(self) -> None:
         self.pipe, theirs = multiprocessing.Pipe()
         self.process = multiprocessing.get_context("fork").Process(
-            target=_serve, args=(theirs, self.pipe, self.catalog, self.settings), daemon=True
+            target=_serve, args=(theirs, self.pipe, self.catalog), daemon=True
         )
         self.process.start()
         theirs.close()
@@ -126,12 +135,12 @@ class _Worker:
         return None
 
 
-def _serve(pipe: Connection, parents: Connection, catalog: Catalog, settings: Settings) -> None:
+def _serve(pipe: Connection, parents: Connection, catalog: Catalog) -> None:
     parents.close()  # or the end of the parent would go unnoticed
     _isolate()
     with contextlib.suppress(EOFError, BrokenPipeError):
         while True:
-            Trial(pipe.recv(), catalog, settings, pipe.send).run()
+            Trial(pipe.recv(), catalog, pipe.send).run()
             pipe.send(None)
 
 
@@ -139,7 +148,7 @@ def _isolate() -> None:
     """Make this process quiet, single-threaded and unable to exhaust the machine."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     torch.set_num_threads(1)
-    # Collections that walk all of torch would otherwise take a third of the time.
+    # Full collections would otherwise walk all of torch, again and again.
     gc.freeze()
     gc.set_threshold(50_000, 10, 10)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 
 from torchlib.testing.results import Outcome, PairResult, Run, SampleResult
 from torchlib.testing.settings import DTYPES, MODES, Pair, Settings
@@ -42,21 +42,34 @@ def cause(sample: SampleResult) -> str:
     return line.partition(":")[0] if sample.outcome is Outcome.WRONG else _PARTICULARS.sub("", line)[:120]
 
 
-def failures(run: Run, verbose: bool = False) -> Iterator[str]:
-    """One example of each cause in each op. `verbose` adds whole messages, and the samples not scored."""
-    groups: dict[tuple[str, Outcome, str], list[tuple[Pair, SampleResult]]] = defaultdict(list)
-    for result in run.pairs:
-        for sample in result.samples:
-            if sample.outcome.failed or (verbose and sample.outcome is not Outcome.PASS):
-                groups[result.pair.op, sample.outcome, cause(sample)].append((result.pair, sample))
+@dataclass
+class Group:
+    """The samples of one op that ended the same way for the same cause."""
 
-    for (op, outcome, _), members in groups.items():
+    members: list[tuple[Pair, SampleResult]] = field(default_factory=list)
+
+    @property
+    def example(self) -> tuple[Pair, SampleResult]:
+        return min(self.members, key=lambda m: (m[0].dtype != "float32", MODES.index(m[0].mode)))
+
+
+def groups(pairs: Iterable[PairResult], unscored: bool = False) -> list[Group]:
+    """Of the failures, and with `unscored` also of the other samples that did not pass."""
+    found: dict[tuple[str, Outcome, str], Group] = defaultdict(Group)
+    for result in pairs:
+        for sample in result.samples:
+            if sample.outcome.failed or (unscored and sample.outcome is not Outcome.PASS):
+                found[result.pair.op, sample.outcome, cause(sample)].members.append((result.pair, sample))
+    return list(found.values())
+
+
+def failures(run: Run, verbose: bool = False, commands: bool = True) -> Iterator[str]:
+    """One example of each cause in each op. `verbose` adds whole messages, and the samples not scored."""
+    for group in groups(run.pairs, unscored=verbose):
+        members, (pair, sample) = group.members, group.example
         dtypes = [dtype for dtype in DTYPES if any(pair.dtype == dtype for pair, _ in members)]
         modes = [mode for mode in MODES if any(pair.mode == mode for pair, _ in members)]
-        pair, sample = min(
-            members, key=lambda member: (member[0].dtype != "float32", MODES.index(member[0].mode))
-        )
-        yield f"{outcome.upper()} {op} x{len(members)} [{' '.join(dtypes)}] {' '.join(modes)}"
+        yield f"{sample.outcome.upper()} {pair.op} x{len(members)} [{' '.join(dtypes)}] {' '.join(modes)}"
         lines = [*sample.message.splitlines(), *([f"sample {sample.call}"] if sample.call else [])]
         if verbose:
             lines += sample.traceback.splitlines()
@@ -65,7 +78,8 @@ def failures(run: Run, verbose: bool = False) -> Iterator[str]:
             frames = [frame for frame in frames if "/torchlib/testing/" not in frame]
             lines = [line[:_WIDTH] for line in [*lines[:1], *lines[1:][-2:], *frames[-1:]]]
         yield from (f"    {line}" for line in lines)
-        yield f"    $ {command(pair, sample.index, run.settings)}"
+        if commands:
+            yield f"    $ {command(pair, sample.index, run.settings)}"
     yield from (f"UNMATCHED skip or xfail for {rule}" for rule in run.unmatched)
 
 

@@ -1,0 +1,105 @@
+"""Find the overloads that no sample reaches, without sweeping every sample."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from torchlib.authoring.overload import Overload
+from torchlib.authoring.registry import all_overloads
+from torchlib.graph.opsets import DEFAULT_OPSET, OLDEST_OPSET
+from torchlib.testing._torch import op_db
+from torchlib.testing.pipeline import overload_id
+from torchlib.testing.settings import Pair, Settings, dtype_name
+from torchlib.testing.trial import Task
+from torchlib.testing.workers import Pool
+
+_FIRST_LOOK = 3  # samples for each op, to learn what it uses
+_CLOSE_LOOK = 24
+_LEADS = 4  # how many of the ops that use a sibling overload are searched
+
+
+def overloads(words: Sequence[str] = ()) -> list[Overload]:
+    """Those with one of `words` in the name of their op or module. By default, all."""
+    found = [
+        overload
+        for overload in all_overloads()
+        if not words or any(word in f"{overload.op_name} {overload.function.__module__}" for word in words)
+    ]
+    if not found:
+        raise ValueError(f"no overload has {' or '.join(words)} in the name of its op or module")
+    return found
+
+
+def unreached(pool: Pool, wanted: Iterable[Overload], pairs: Sequence[Pair], settings: Settings) -> list[str]:
+    """Those of `wanted` that are in no passing sample of `pairs`.
+
+    Each is looked for where it is likely: in our own OpInfos, in those named like its op, and in those
+    seen to use another overload of its op.
+    """
+    search = _Search(pool, pairs, settings)
+    wanted = list(wanted)
+    ours = pool.catalog.ops.keys() - {info.full_name for info in op_db}
+
+    def missing() -> Iterator[Overload]:
+        return (overload for overload in wanted if overload_id(overload) not in search.users)
+
+    for overload in missing():
+        search.pursue(overload, [op for op in search.dtypes if _named_alike(op, overload)])
+    for ops, mode, count in (
+        (ours, "static", None),
+        (ours, "dynamic", None),
+        (search.dtypes, "static", _FIRST_LOOK),
+    ):
+        if any(missing()):
+            search.run(
+                [(Pair(op, search.dtypes[op][0], mode), count, None) for op in search.dtypes if op in ops]
+            )
+    for overload in missing():
+        siblings = {overload_id(o) for o in all_overloads() if o.op_name in overload.sibling_names}
+        leads = {op for sibling in siblings for op in search.users.get(sibling, ())}
+        search.pursue(overload, sorted(leads & ours) + sorted(leads - ours)[:_LEADS])
+    return sorted({f"{overload_id(overload)} in {overload.function.__module__}" for overload in missing()})
+
+
+def _named_alike(op: str, overload: Overload) -> bool:
+    """As `linalg.det` and `aten::linalg_det`, or `div.floor_rounding` and `aten::div.Tensor_mode`."""
+    parts = op.split(".")
+    spellings = {word.strip("_") for word in (*parts, "_".join(parts[:2]))}
+    return any(name.split("::")[1].split(".")[0].strip("_") in spellings for name in overload.sibling_names)
+
+
+class _Search:
+    def __init__(self, pool: Pool, pairs: Sequence[Pair], settings: Settings) -> None:
+        self.pool, self.settings = pool, settings
+        self.users: dict[str, set[str]] = {}  # for each overload reached, the ops that reached it
+        self.dtypes: dict[str, list[str]] = defaultdict(list)
+        for pair in sorted(pairs, key=lambda pair: pair.dtype != "float32"):
+            self.dtypes[pair.op].append(pair.dtype)
+        self._tried: set[tuple[Pair, int | None, int | None]] = set()
+
+    def run(self, attempts: Sequence[tuple[Pair, int | None, int | None]]) -> None:
+        """Each attempt is a pair, a number of samples and an opset."""
+        fresh = [attempt for attempt in attempts if attempt not in self._tried]
+        self._tried.update(fresh)
+        tasks = [Task(pair, replace(self.settings, samples=n, opset=opset)) for pair, n, opset in fresh]
+        for result in self.pool.run(tasks):
+            for name in {name for sample in result.samples for name in sample.overloads}:
+                self.users.setdefault(name, set()).add(result.pair.op)
+
+    def pursue(self, overload: Overload, ops: Sequence[str]) -> None:
+        """Try ever more samples of `ops` until one reaches the overload."""
+        tensors = [p.annotation.tensor for p in overload.parameters if p.annotation.tensor]
+        accepted = {dtype_name(dtype) for dtype in tensors[0].allowed} if tensors else set()
+        # An overload may start after the default opset, or have been superseded by then.
+        superseded = any(o.op_name == overload.op_name and o.since > overload.since for o in all_overloads())
+        opset = max(overload.since, OLDEST_OPSET) if superseded or overload.since > DEFAULT_OPSET else None
+        for mode, count, width in (
+            ("static", _FIRST_LOOK, 1),
+            ("static", _CLOSE_LOOK, None),
+            ("dynamic", _FIRST_LOOK, 1),
+        ):
+            for op in ops:
+                for dtype in sorted(self.dtypes[op], key=lambda dtype: dtype not in accepted)[:width]:
+                    if overload_id(overload) in self.users:
+                        return
+                    self.run([(Pair(op, dtype, mode), count, opset)])
