@@ -35,7 +35,8 @@ def opinfo(
         return (s if isinstance(s, SampleInput) else SampleInput(s[0], args=s[1:]) for s in samples(make))
 
     supported = dtype_set(getattr(torch, dtype_name(dtype)) for dtype in dtypes)
-    return OpInfo(name, op=op, dtypes=supported, sample_inputs_func=sample_inputs)
+    call = lambda *args, **kwargs: op(*args, **kwargs)  # OpInfo deep-copies it, which a custom op forbids
+    return OpInfo(name, op=call, dtypes=supported, sample_inputs_func=sample_inputs)
 
 
 class Catalog:

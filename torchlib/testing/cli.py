@@ -142,6 +142,8 @@ def _run(options: argparse.Namespace) -> int:
             return int(bool(missed))
         journal = options.report and options.report / "journal.jsonl"
         run = sweep(pool, tasks, settings, journal, progress=sys.stderr.isatty())
+        if options.index and not run.counts:
+            raise ValueError("there is no such sample")
         status = _report(options, run, baseline)
         if options.repro:
             print(*(f"wrote {path}" for path in _reproduce(pool, run, options.repro)), sep="\n")

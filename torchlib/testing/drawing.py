@@ -79,7 +79,7 @@ def _traits(sample: Sample) -> list[Hashable]:
     return [(path, _kind(leaf)) for path, leaf in leaves]
 
 
-def _kind(leaf: object) -> Hashable:
+def _kind(leaf: object) -> object:
     if isinstance(leaf, torch.Tensor):
         return leaf.dtype, leaf.ndim, min(leaf.numel(), 2), _has_special(leaf)
     if isinstance(leaf, int | float):
