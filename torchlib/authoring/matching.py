@@ -94,9 +94,11 @@ def match(overload: Overload, call: Sequence[Given], opset: int, half_is_native:
             )
         if parameter.annotation.tensor:
             operands = [item for item in given.items if isinstance(item, Operand)]
-            groups.setdefault(parameter.variable or parameter.name, []).extend(
-                (parameter, x) for x in operands
-            )
+            # A list of plain `Value`s may mix dtypes, as indices and masks do.
+            if not (parameter.annotation.is_list and parameter.annotation.tensor == Dtypes(dtypes.ALL)):
+                groups.setdefault(parameter.variable or parameter.name, []).extend(
+                    (parameter, x) for x in operands
+                )
             if len(operands) < sum(
                 item is not None or not parameter.annotation.optional_items for item in given.items
             ):
