@@ -2,53 +2,49 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from torchlib._torch import schema_of, storage_id
-from torchlib.authoring import aten, cast, from_pair, iota, make_complex, op, reshape, to_pair
+from torchlib.authoring import aten, from_pair, iota, make_complex, op, reshape, to_pair
 from torchlib.authoring.overload import name_of
+from torchlib.authoring.types import Weak
 from torchlib.errors import UnsupportedError
 from torchlib.graph.value import Value
+from torchlib.ops.indexing.slices import overwrite
+from torchlib.ops.shape.axes import inverse_order
+from torchlib.ops.shape.views import flat
 
 _RESHAPES = {
-    *(
-        "view",
-        "_unsafe_view",
-        "reshape",
-        "view_as",
-        "reshape_as",
-        "_reshape_alias",
-        "flatten",
-        "unflatten",
-        "ravel",
-    ),
+    *("view", "_unsafe_view", "reshape", "view_as", "reshape_as", "_reshape_alias", "flatten", "unflatten"),
+    *("ravel", "atleast_1d", "atleast_2d", "atleast_3d", "view_of", "collapse_view", "split_dim"),
     *("squeeze", "unsqueeze", "alias", "detach", "contiguous", "to", "type_as", "lift_fresh", "positive"),
     *("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout", "resolve_conj", "resolve_neg"),
 }
 """Views that keep every element in its order."""
 
+_OWN_INVERSES = {
+    *("aten::t", "aten::numpy_T", "aten::mT", "aten::transpose.int", "aten::swapaxes", "aten::swapdims"),
+    *("aten::mH", "aten::matrix_H", "aten::adjoint", "aten::conj", "aten::_conj", "aten::_neg_view"),
+}
+
+_SPLITS = {"aten::split.Tensor", "aten::split_with_sizes", "aten::chunk", "aten::tensor_split.sections"}
+"""Each piece starts where the one before it ends."""
+
 _INVERSES: dict[str, Callable[..., Value]] = {
     "aten::slice.Tensor": aten.slice_scatter,
     "aten::select.int": aten.select_scatter,
-    "aten::transpose.int": lambda _, new, *axes: aten.transpose.int(new, *axes),
-    "aten::permute": lambda _, new, order: aten.permute(
-        new, sorted(range(new.rank), key=lambda at: order[at] % new.rank)
-    ),
+    "aten::narrow": lambda old, new, dim, start, _: overwrite(old, new, dim, start),
+    "aten::diagonal": aten.diagonal_scatter,
+    "aten::permute": lambda _, new, order: aten.permute(new, inverse_order(order)),
+    "aten::movedim.int": lambda _, new, source, destination: aten.movedim.int(new, destination, source),
     "aten::view.dtype": lambda old, new, _: aten.view.dtype(new, old.dtype),
     "aten::view_as_real": lambda _, new: from_pair(new),
     "aten::view_as_complex": lambda _, new: to_pair(new),
     "aten::real": lambda old, new: make_complex(new, old.imag) if old.dtype.is_complex else new,
     "aten::imag": lambda old, new: make_complex(old.real, new),
-    "aten::conj": lambda _, new: new.conj(),
-    "aten::_conj": lambda _, new: new.conj(),
-    "aten::_neg_view": lambda _, new: -new,
-    **dict.fromkeys(
-        ("aten::mH", "aten::adjoint", "aten::matrix_H"),
-        lambda _, new: new.mT.conj() if new.rank else new.conj(),
-    ),
 }
 """From the parent, the view's new value and the view's other arguments, to the parent's new value."""
 
@@ -77,10 +73,42 @@ class Cell:
 @dataclasses.dataclass
 class ViewOp:
     target: Any
-    args: tuple[Any, ...]
+    args: Sequence[Any]
     """Those after the tensor."""
-    kwargs: dict[str, Any]
-    take: Callable[[Value], Value]
+    kwargs: Mapping[str, Any]
+    apply: Callable[[Value], Any]
+    """The op as a function of the parent."""
+    item: int | None = None
+    """Which of the op's results the view is, if it has several."""
+
+    def take(self, parent: Value) -> Value:
+        return self.apply(parent) if self.item is None else self.apply(parent)[self.item]
+
+    def invert(self, old: Value, new: Value) -> Value | None:
+        """The parent with `new` as this view of it, or None if the op has no known inverse."""
+        name = name_of(self.target)
+        if name in _INVERSES:
+            return _INVERSES[name](old, new, *map(plain, self.args), **self.kwargs)
+        if name in _OWN_INVERSES:
+            return self.take(new)
+        if name in _SPLITS:
+            dim = self.args[1] if len(self.args) > 1 else self.kwargs.get("dim", 0)
+            return overwrite(old, new, dim, sum(piece.size(dim) for piece in self.apply(old)[: self.item]))
+        if name == "aten::unbind.int":
+            return aten.select_scatter(
+                old, new, self.args[0] if self.args else self.kwargs.get("dim", 0), self.item
+            )
+        return reshape(new, old.shape) if _base_name(self.target) in _RESHAPES else None
+
+    def scatter(self, old: Value, new: Value) -> Value:
+        """The same for any view, which reveals where its elements lie when it is taken of their positions.
+
+        They may overlap, as in an expanded tensor, so only those that have changed are written.
+        """
+        positions, before = self.take(reshape(iota(old.numel), old.shape)), self.take(old)
+        changed = flat((new != before) & ((new == new) | (before == before)))
+        kept = (op.Compress(flat(x), changed, axis=0) for x in (positions, new))
+        return reshape(op.ScatterElements(flat(old), *kept), old.shape)
 
 
 class View(Cell):
@@ -103,24 +131,14 @@ class View(Cell):
 
     def write(self, value: Value) -> None:
         old = self.parent.read()
-        new = self._scatter(old, value)
+        inverted = self.view.invert(old, value)
+        new = self.view.scatter(old, value) if inverted is None else inverted
         if new.scope is old.scope:
             new.dims = old.dims
         self.parent.write(new)
-        # Where elements overlap, as in an expanded tensor, the view has to be taken again.
-        if name_of(self.view.target) in _INVERSES and not isinstance(self.parent, View):
+        # Where elements overlap, here or further up, the view has to be taken again.
+        if inverted is not None and self.parent.version == self.base.version:
             self.value, self.version = value, self.base.version
-
-    def _scatter(self, old: Value, new: Value) -> Value:
-        name = name_of(self.view.target)
-        if name in _INVERSES:
-            return _INVERSES[name](old, new, *self.view.args, **self.view.kwargs)
-        if _base_name(self.view.target) in _RESHAPES:
-            return reshape(new, old.shape)
-        # Any other view reveals where its elements lie when it is taken of their positions.
-        positions = self.view.take(reshape(iota(old.numel), old.shape))
-        flat = op.ScatterElements(*(reshape(x, [x.numel]) for x in (old, cast(positions, torch.int64), new)))
-        return reshape(flat, old.shape)
 
 
 def read(held: Any) -> Any:
@@ -128,6 +146,22 @@ def read(held: Any) -> Any:
     if isinstance(held, list | tuple):
         return [read(item) for item in held]
     return held.read() if isinstance(held, Cell) else held
+
+
+def plain(given: Any) -> Any:
+    """An argument as op functions see it."""
+    if isinstance(given, list | tuple):
+        return [*map(plain, given)]
+    return given.value if isinstance(given, Weak) else given
+
+
+@functools.cache
+def without_copy(target: Any) -> Any:
+    """The view op of which `target` is the copying twin, such as `t` for `t_copy`. Otherwise `target`."""
+    if torch.Tag.view_copy not in getattr(target, "tags", ()):
+        return target
+    packet = getattr(torch.ops.aten, _base_name(target).removesuffix("_copy"), None)
+    return getattr(packet, target.__name__.partition(".")[2], target)
 
 
 def is_view(target: Any) -> bool:
@@ -172,14 +206,15 @@ def functional_form(target: Any) -> Any:
     raise NotTrackedError(f"{name_of(target)} writes to its arguments and has no functional form")
 
 
-def viewed_input(node: torch.fx.Node, result: Any) -> torch.fx.Node | None:
-    """The input whose memory `result`, an output of `node`, shares."""
+def viewed_input(node: torch.fx.Node, result: Any, item: int | None = None) -> torch.fx.Node | None:
+    """The input whose memory `result`, an output of `node`, shares. `item` is its place among several."""
     if not isinstance(result, torch.Tensor):
         return None
     if "dropout" in _base_name(node.target) and _base_name(node.target) in _RESHAPES:
         # When it drops nothing, eager returns its input, while the trace shows a copy.
         return node.args[0] if not (node.args[1] and node.args[2]) else None
-    for source in node.all_input_nodes:
+    is_one_each = item is not None and node.args and isinstance(node.args[0], list | tuple)
+    for source in node.args[0][item:][:1] if is_one_each else node.all_input_nodes:
         given = source.meta.get("val")
         if isinstance(given, torch.Tensor) and storage_id(given) == storage_id(result):
             return source

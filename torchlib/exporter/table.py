@@ -15,6 +15,7 @@ from torchlib.authoring.scripting import evaluating
 from torchlib.authoring.types import Weak
 from torchlib.errors import RegistrationError
 from torchlib.exporter.decomposition import decomposer
+from torchlib.exporter.strides import STRIDED, Memory
 from torchlib.exporter.symbols import SYMBOLIC, Symbols
 from torchlib.exporter.walk import Walker
 from torchlib.graph import dtypes
@@ -85,7 +86,12 @@ def _translate_for_stock(op: Any, target: str, args: Any, kwargs: Any) -> Any:
         arguments = arguments_of(name_of(op))
         args = [_from_stock(x, argument.type) for x, argument in zip(args, arguments)]
         kwargs = {a.name: _from_stock(kwargs[a.name], a.type) for a in arguments if a.name in kwargs}
-        result = Walker(symbols, {}).call(op, *pytree.tree_map(adopt, (args, kwargs)))
+        example = _example_of(args[0]) if name_of(op) in STRIDED else None
+        args, kwargs = pytree.tree_map(adopt, (args, kwargs))
+        if example is None:
+            result = Walker(symbols, {}).call(op, args, kwargs)
+        else:
+            result = Memory(symbols, example, example).call(name_of(op), args[0], args[1:], kwargs)
         items = result if isinstance(result, list | tuple) else [result]
         values = [y if isinstance(y, Value) else const(0 if y is None else y) for y in items]
         close_scope([to_pair(y) if y.dtype.is_complex else y for y in values])

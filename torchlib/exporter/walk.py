@@ -17,6 +17,7 @@ from torchlib.exporter import aliasing
 from torchlib.exporter.aliasing import Cell, NotTrackedError, View, ViewOp, read
 from torchlib.exporter.control_flow import HIGHER_ORDER
 from torchlib.exporter.decomposition import decompose, decomposer
+from torchlib.exporter.strides import LAYOUT_QUERIES, STRIDED, Memory, owner_of
 from torchlib.exporter.symbols import SYMBOLIC, Symbols
 from torchlib.exporter.weights import constant
 from torchlib.graph import dtypes
@@ -81,6 +82,10 @@ class Walker:
                 for c, y, e in zip(cells, checked, expected or checked)
             ]
         args, kwargs = map_arg((node.args, node.kwargs), lambda source: _argument(env[source], source))
+        if name_of(target) in LAYOUT_QUERIES:
+            return self.symbols.evaluate(expected.node.expr) if type(expected) in SYMBOLIC else expected
+        if name_of(target) in STRIDED and name_of(target) not in self.overrides:
+            return self._address_memory(node, env, args, kwargs)
         if aliasing.written_arguments(target):
             return self._write(node, env, args, dict(kwargs))
         result = self.symbols.reconcile(self.call(target, args, kwargs), expected)
@@ -95,6 +100,8 @@ class Walker:
         name = name_of(target)
         if name in self.overrides:
             return self.overrides[name](*args, **kwargs)
+        if not overloads_of(name) and (view := aliasing.without_copy(target)) is not target:
+            return self.call(view, args, kwargs)
         checks = len(builder().scope.checks)
         try:
             return dispatch(name, args, kwargs)
@@ -140,26 +147,37 @@ class Walker:
         """Put each tensor of a result in a cell, as a view if it shares an input's memory."""
 
         def hold(value: Any, expected: Any, item: int | None) -> Any:
-            source = aliasing.viewed_input(node, expected)
+            source = aliasing.viewed_input(node, expected, item)
             if source is None:
                 return _own(value, expected)
 
-            def take(parent: Value) -> Value:
+            def apply(parent: Value) -> Any:
                 swapped = pytree.tree_map(lambda x: parent if x is original else x, list(args))
-                taken = self.call(target, swapped, kwargs)
-                return taken if item is None else taken[item]
+                return self.call(target, swapped, kwargs)
 
             original = env[source].read()
-            return View(value, env[source], ViewOp(target, tuple(args[1:]), dict(kwargs), take))
+            return View(value, env[source], ViewOp(target, args[1:], kwargs, apply, item))
 
         expected = node.meta.get("val")
         if isinstance(expected, list | tuple):
             return [hold(*pair, item) for item, pair in enumerate(zip(result, expected))]
         return hold(result, expected, None)
 
+    def _address_memory(self, node: torch.fx.Node, env: Any, args: Any, kwargs: Any) -> Cell:
+        """Translate `as_strided` or a relative, on the tensor that owns its argument's memory."""
+        owner, expected = owner_of(node.args[0]), node.meta["val"]
+        memory = Memory(self.symbols, owner.meta["val"], node.args[0].meta["val"])
+        apply = lambda value: memory.call(name_of(node.target), value, args[1:], kwargs)
+        result = self.symbols.reconcile(apply(env[owner].read()), expected)
+        if not aliasing.is_view(node.target):
+            return Cell(result)
+        return View(result, env[owner], ViewOp(node.target, args[1:], kwargs, apply))
+
     def _write(self, node: torch.fx.Node, env: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """Translate an in-place op, or one with `out=`."""
         functional, written = aliasing.functional_form(node.target), aliasing.written_arguments(node.target)
+        if name_of(functional) in STRIDED:
+            raise NotTrackedError(f"{name_of(node.target)} addresses a tensor's memory")
         destinations = [node.args[at] if at < len(node.args) else node.kwargs[name] for at, name in written]
         result = self.call(
             functional, args, {k: v for k, v in kwargs.items() if k not in dict(written).values()}

@@ -1,0 +1,98 @@
+"""`as_strided` and its relatives, which address the memory that a tensor lies in.
+
+ONNX tensors have no layout, so that memory is rebuilt from the strides of the example's tensors.
+"""
+
+import dataclasses
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from torchlib.authoring import aten, known, op, require, size_max
+from torchlib.errors import UnsupportedError
+from torchlib.exporter.aliasing import plain, viewed_input
+from torchlib.exporter.symbols import Symbols
+from torchlib.graph.value import Value
+from torchlib.ops.shape.axes import inverse_order
+
+READS = {"aten::as_strided", "aten::as_strided_copy"}
+STRIDED = READS | {"aten::as_strided_scatter", "prims::as_strided_scatter"}
+LAYOUT_QUERIES = {"aten::sym_stride.int", "aten::sym_storage_offset"}
+
+_GENERIC_SIZE = 5040
+"""Stands in for every dynamic size, as one of 0 or 1 in the example would leave the order of axes open."""
+
+
+def owner_of(node: torch.fx.Node) -> torch.fx.Node:
+    """The earliest tensor in whose memory `node` lies, going back while the elements mean the same."""
+    tensor = node.meta["val"]
+    maker, item = node.args if node.target is operator.getitem else (node, None)
+    source = viewed_input(maker, tensor, item)
+    if source is None:
+        return node
+    given = source.meta["val"]
+    is_alike = (given.dtype, given.is_conj(), given.is_neg()) == (
+        tensor.dtype,
+        tensor.is_conj(),
+        tensor.is_neg(),
+    )
+    return owner_of(source) if is_alike else node
+
+
+@dataclasses.dataclass
+class Memory:
+    symbols: Symbols
+    owner: torch.Tensor
+    tensor: torch.Tensor
+    """The op's first argument, which lies in `owner`."""
+
+    def call(self, name: str, owner: Value, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Value:
+        """Translate a strided op. `args` are those after the tensor."""
+        names = ["src"] * (name not in READS) + ["size", "stride", "storage_offset"]
+        named = {key: plain(given) for key, given in (dict(zip(names, args)) | dict(kwargs)).items()}
+        order, first = self._order(), self._evaluate(self.owner.storage_offset())
+        start = self._evaluate(self.tensor.storage_offset()) - first
+        offset = named.get("storage_offset")
+        named["storage_offset"] = start if offset is None else offset - first
+        _check_within(owner, named["size"], named["stride"], named["storage_offset"])
+        memory = op.Transpose(owner, perm=order)
+        if name in READS:
+            return aten.as_strided(memory, **named)
+        written = aten.as_strided_scatter(memory, **named)
+        if self.tensor is self.owner:
+            return op.Transpose(written, perm=inverse_order(order))
+        size, stride = ([*map(self._evaluate, sizes)] for sizes in (self.tensor.shape, self.tensor.stride()))
+        return aten.as_strided(written, size, stride, start)
+
+    def _evaluate(self, size: Any) -> Any:
+        return size if isinstance(size, int) else self.symbols.evaluate(size.node.expr)
+
+    def _order(self) -> list[int]:
+        """The owner's axes, from the slowest in memory to the fastest."""
+        sizes, strides = ([*map(_generic, numbers)] for numbers in (self.owner.shape, self.owner.stride()))
+        order, spanned = sorted(range(len(sizes)), key=lambda axis: -strides[axis]), 1
+        for axis in reversed(order):
+            if sizes[axis] > 1 and strides[axis] != spanned and all(sizes):
+                raise UnsupportedError("it addresses the memory of a tensor that has gaps or overlaps")
+            spanned *= sizes[axis]
+        return order
+
+
+def _generic(size: Any) -> int:
+    if isinstance(size, int):
+        return size
+    expression = size.node.expr
+    return int(expression.subs(dict.fromkeys(expression.free_symbols, _GENERIC_SIZE)))
+
+
+def _check_within(owner: Value, size: Sequence[Any], stride: Sequence[Any], offset: Any) -> None:
+    last = offset + sum(size_max(count - 1, 0) * step for count, step in zip(size, stride))
+    is_within = (offset >= 0) & (last < owner.numel)
+    for count in size:
+        is_within = is_within | (count == 0)
+    cause = "as_strided addresses memory outside the tensors that the model is given"
+    if known(op.Not(is_within)):
+        raise UnsupportedError(cause)
+    require(is_within, cause)

@@ -1,0 +1,89 @@
+"""`x[indices]` and `x[indices] = values`, with any mix of positions, masks and whole axes.
+
+The indexed axes are merged into one, so that a single index serves for all of them.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import torch
+
+from torchlib.authoring import TAny, Value, cast, iota, known, op, reshape, torch_op
+from torchlib.ops.indexing.gathering import pick
+from torchlib.ops.indexing.masks import flat_positions
+from torchlib.ops.indexing.targets import Targets
+from torchlib.ops.shape.views import flat, with_rank
+
+
+def _is_mask(index: Value) -> bool:
+    return index.dtype in (torch.bool, torch.uint8)
+
+
+class _Selection:
+    """The part of `x` that a list of indices selects."""
+
+    def __init__(self, x: Value, indices: Sequence[Value | None]) -> None:
+        spans = [index.rank if index is not None and _is_mask(index) else 1 for index in indices]
+        edges = itertools.pairwise(itertools.accumulate(spans, initial=0))
+        self.groups = [(index, range(*edge)) for index, edge in zip(indices, edges) if index is not None]
+        indexed = [axis for _, axes in self.groups for axis in axes]
+        first, last = self.groups[0][1].start, self.groups[-1][1].stop
+        # Indices that whole axes separate put their dimensions first.
+        self.axis = first if last - first == len(indexed) else 0
+        others = [axis for axis in range(x.rank) if axis not in indexed]
+        self.order = [*others[: self.axis], *indexed, *others[self.axis :]]
+        self.x, self.arranged = x, op.Transpose(x, perm=self.order)
+        shape, stop = self.arranged.shape, self.axis + len(indexed)
+        self.before, self.after = shape[: self.axis], shape[stop:]
+        self.merged = reshape(self.arranged, [*self.before, math.prod(shape[self.axis : stop]), *self.after])
+
+    @property
+    def only_mask(self) -> Value | None:
+        (index, _), *others = self.groups
+        return cast(index, torch.bool) if _is_mask(index) and not others else None
+
+    def positions(self) -> Value:
+        """Along the merged axis, in the shape to which the indices broadcast."""
+        total, stride = cast(0, torch.int64), 1
+        for at, (index, axes) in reversed(list(enumerate(self.groups))):
+            size = math.prod(self.x.size(axis) for axis in axes)
+            index = flat_positions(cast(index, torch.bool)) if _is_mask(index) else cast(index, torch.int64)
+            # A look-up wraps an index and checks its range. For the first, the merged axis does that.
+            total = total + (pick(iota(size) * stride, index, 0) if at else index * stride)
+            stride = stride * size
+        return total
+
+    def restore(self, merged: Value) -> Value:
+        order = [self.order.index(axis) for axis in range(self.x.rank)]
+        return op.Transpose(reshape(merged, self.arranged.shape), perm=order)
+
+
+@torch_op(("aten::index.Tensor", "aten::_unsafe_index.Tensor"), trace_only=True)
+def aten_index(self: TAny, indices: Sequence[Value | None]) -> TAny:
+    if all(index is None for index in indices):
+        return self
+    part = _Selection(self, indices)
+    if (mask := part.only_mask) is not None and not part.before:
+        return op.Compress(part.merged, flat(mask), axis=0)
+    return pick(part.merged, part.positions(), part.axis)
+
+
+@torch_op(("aten::index_put", "aten::_unsafe_index_put"), trace_only=True)
+def aten_index_put(
+    self: TAny, indices: Sequence[Value | None], values: Value, accumulate: bool = False
+) -> TAny:
+    part, values = _Selection(self, indices), cast(values, self.dtype)
+    if (mask := part.only_mask) is not None and not accumulate:
+        trailing = len(part.after)
+        aligned = with_rank(values, len(part.before) + 1 + trailing)
+        if known(aligned.size(part.axis) == 1):  # the same for whatever is selected
+            fill = reshape(
+                aligned, [*aligned.shape[: part.axis], *[1] * mask.rank, *aligned.shape[part.axis + 1 :]]
+            )
+            return op.Where(mask[(..., *[None] * trailing)], fill if values.rank else values, self)
+    positions = part.positions()
+    shape = [*part.before, *positions.shape, *part.after]
+    targets = Targets.slices(part.merged, part.axis, positions)
+    updates = reshape(op.Expand(with_rank(values, len(shape)), shape), targets.shape(part.merged))
+    return part.restore(targets.write(part.merged, updates, "add" if accumulate else "none"))

@@ -1,0 +1,1 @@
+"""Ops that rearrange a tensor by its shape alone."""
