@@ -208,9 +208,8 @@ def ops(arguments: argparse.Namespace) -> Outcome:
         code = code if matched else NO
     lines = []
     for name, overloads in found.items():
-        lines.append(
-            f"{name}{'' if overloads else ': not supported' if overloads is None else ': decomposed by PyTorch into simpler ops'}"
-        )
+        status = "not supported" if overloads is None else "decomposed by PyTorch into simpler ops"
+        lines.append(name if overloads else f"{name}: {status}")
         lines += [f"  {o['name']}{o['when'] or ''}: {' '.join(o['dtypes'])}" for o in overloads or ()]
     return code, {"ops": found}, "\n".join(lines)
 

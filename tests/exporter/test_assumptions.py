@@ -33,7 +33,12 @@ def small(x):
 @pytest.mark.parametrize("dim", ["n", Dim("n")])
 @pytest.mark.parametrize(
     ("function", "size", "condition"),
-    [(large, 3, "n > 4"), (single, 1, "n != 1"), (even, 7, ".*n % 2.* == 0"), (small, 12, "n < 10")],
+    [
+        (large, 3, "n (> 4|>= 5)"),
+        (single, 1, "n != 1"),
+        (even, 7, ".*n % 2.* == 0"),
+        (small, 12, "n (< 10|<= 9)"),
+    ],
 )
 def test_the_other_branch_fails_with_the_condition(function, size, condition, dim):
     program = assert_matches(function, (torch.randn(8),), (torch.randn(6),), dynamic=[{0: dim}])

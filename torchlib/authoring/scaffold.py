@@ -28,7 +28,8 @@ def scaffold(op_name: str) -> str:
     ]
     returned = results[0] if len(results) == 1 else f"tuple[{', '.join(results)}]" if results else "None"
     function = name.replace("::", "_").replace(".", "_").lower()
-    return f'@torch_op("{name}", trace_only=True)\ndef {function}({", ".join(parameters)}) -> {returned}:\n    ...'
+    decorator = f'@torch_op("{name}", trace_only=True)'
+    return f"{decorator}\ndef {function}({', '.join(parameters)}) -> {returned}:\n    ..."
 
 
 def _parameter(argument: Argument, is_first_tensor: bool) -> str:
@@ -39,7 +40,8 @@ def _parameter(argument: Argument, is_first_tensor: bool) -> str:
     )
     if argument.default is NO_DEFAULT or is_enum:
         return f"{name}: {annotation}" + (" = None" if is_enum else "")
-    return f"{name}: {annotation} = {tuple(argument.default) if isinstance(argument.default, list) else argument.default!r}"
+    default = tuple(argument.default) if isinstance(argument.default, list) else argument.default
+    return f"{name}: {annotation} = {default!r}"
 
 
 def _annotation(schema_type: str, tensor: str) -> str:

@@ -139,7 +139,7 @@ def check(
 ) -> list[Blocker]:
     """Everything that would block `export` with these arguments. It writes nothing."""
     try:
-        export(model, args, **{**options, "f": None})
+        export(model, args, None, **{name: given for name, given in options.items() if name != "f"})
     except ExportError as error:
         stage = "torch.export" if isinstance(error, CaptureError) else "model"
         return list(error.blockers) or [Blocker(stage, str(error))]

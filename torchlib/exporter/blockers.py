@@ -60,8 +60,7 @@ def summary(blockers: Sequence[Blocker]) -> str:
     groups: dict[tuple[object, ...], list[Blocker]] = {}
     for blocker in blockers:
         groups.setdefault((blocker.op, blocker.dtypes, blocker.reason), []).append(blocker)
-    heading = f"the model cannot be exported, for {len(groups)} reason{'s' * (len(groups) > 1)}:"
-    return "\n\n".join([heading, *map(_report, groups.values())])
+    return "\n\n".join(f"cannot export {_report(same)}" for same in groups.values())
 
 
 def refusal(blockers: Sequence[Blocker]) -> ExportError:

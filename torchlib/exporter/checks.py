@@ -76,7 +76,7 @@ def _define(sizes: Sequence[InputSize], symbols: Symbols) -> dict[Any, InputSize
     return sources
 
 
-_OPERATORS = {
+_OPERATORS: dict[Any, str] = {
     **{
         ast.Add: "add",
         ast.Sub: "sub",

@@ -93,7 +93,7 @@ def _weights_as(graph: ir.Graph, stored: bool, inputs: bool) -> Iterator[None]:
     initializers = dict(graph.initializers)
     graph.inputs.extend(added)
     for value in () if stored else weights:
-        del graph.initializers[value.name]
+        del graph.initializers[value.name or ""]
     try:
         yield
     finally:

@@ -22,6 +22,8 @@ ELEMENTWISE = COMPARISONS | {
 }
 """The common ones, which are not worth a call to ONNX's inference."""
 
+_KEEP_RANK = {"Conv", "ConvTranspose", "DeformConv", "MaxUnpool", "Pad", "Resize", "Split", "Tile", "TopK"}
+"""ONNX gives these no shape at all if a kernel or a size is dynamic."""
 _LARGEST_SHAPE_DATA = 64
 
 
@@ -41,7 +43,10 @@ def infer(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], count
         dims = _BY_SIZES[op_type](*inputs, **attributes)
         if dims is not None:
             return [Type(inputs[0].dtype, dims)]
-    return _ask_onnx(op_type, inputs, attributes, count)
+    types = _ask_onnx(op_type, inputs, attributes, count)
+    if types[0].dims is None and op_type in _KEEP_RANK and inputs[0].dims is not None:
+        return [t._replace(dims=(None,) * inputs[0].rank) for t in types]
+    return types
 
 
 def broadcast_dims(*shapes: Dims | None) -> Dims | None:

@@ -55,10 +55,9 @@ def _for_all_axes(given: Value, axes: Any, others: Value) -> Value:
 def _pad(
     x: Value, pads: Value, fill: Value | None = None, axes: Value | None = None, mode: str = "constant"
 ) -> Any:
-    named = range(x.rank) if axes is None else entries(axes)
-    if named is None:
+    if axes is not None and axes.const is None:
         return None
-    named = [axis % x.rank for axis in named]
+    named = [axis % x.rank for axis in (range(x.rank) if axes is None else entries(axes) or ())]
     if mode != "wrap":
         return op.Pad(
             x,
