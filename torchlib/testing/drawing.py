@@ -16,6 +16,8 @@ from torchlib.testing.settings import Pair
 
 # `reference_inputs` holds million-element tensors of ordinary values, meant for PyTorch's parallel kernels.
 _LARGEST_REFERENCE = 100_000
+# Weighing all of an op's thousand samples would cost more than testing the few that are chosen.
+_CANDIDATES = 160
 
 
 def seed_all(seed: int) -> None:
@@ -57,7 +59,8 @@ def spread(samples: list[Sample], count: int | None, seed: str) -> list[Sample]:
     """At most `count` samples, each as unlike those already chosen as possible."""
     if count is None or len(samples) <= count:
         return samples
-    traits = {sample: _traits(sample) for sample in random.Random(seed).sample(samples, len(samples))}
+    candidates = random.Random(seed).sample(samples, min(len(samples), _CANDIDATES + count))
+    traits = {sample: _traits(sample) for sample in candidates}
     seen: Counter[Hashable] = Counter()
     chosen: list[Sample] = []
 
