@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from torchlib.authoring import Size, TOrdered, Value, full, known, op, reshape, torch_op
+from torchlib.authoring import INT64_MAX, Size, TOrdered, Value, full, known, op, reshape, torch_op
 from torchlib.ops.reductions.axes import at_least_1d
 
 
@@ -40,3 +40,13 @@ def aten_topk(
     if not self.rank:
         return aten_sort(self)
     return first_in_order(self, k, dim % self.rank, largest=largest, sorted=sorted)
+
+
+def run_starts(x: Value, axis: int) -> Value:
+    """Where a value differs from the one before it, as the first does and NaN always does."""
+
+    def part(start: int, stop: int) -> Value:
+        return op.Slice(x, [start], [stop], [axis])
+
+    first = full(part(0, 1).shape, True, torch.bool)
+    return reshape(op.Concat(first, part(1, INT64_MAX) != part(0, -1), axis=axis), x.shape)
