@@ -1,33 +1,97 @@
-"""Sums, products and powers."""
+"""Sums, products and signs."""
 
-from torchlib.authoring import COMMON, Scalar, TBool, TFloat, TNumber, one_to_one, op, torch_op
+import math
 
-one_to_one(
-    __name__, TNumber, {("aten::mul.Tensor", "aten::mul.Scalar"): "Mul", "aten::neg": "Neg"}, promote=COMMON
+import torch
+
+from torchlib.authoring import (
+    COMMON,
+    TO_FLOAT,
+    Scalar,
+    TBool,
+    TFloat,
+    TInexact,
+    TNumber,
+    TOrdered,
+    Value,
+    cast,
+    one_to_one,
+    op,
+    torch_op,
 )
-one_to_one(__name__, TBool, {("aten::mul.Tensor", "aten::mul.Scalar"): "And"}, promote=COMMON)
+from torchlib.graph.compositions.activations import gate, logit_of
+from torchlib.graph.numerics import select
+from torchlib.ops.elementwise.names import with_prim, with_scalar, with_scalar_and_prim
+
+one_to_one(__name__, TNumber, {with_prim("neg"): "Neg", with_prim("abs"): "Abs"}, promote=COMMON)
+one_to_one(__name__, TBool, {with_scalar_and_prim("mul"): "And"}, promote=COMMON)
 
 
-@torch_op(("aten::add.Tensor", "aten::add.Scalar"), promote=COMMON, keeps_half=True)
+def _scaled(x: Value, factor: Scalar) -> Value:
+    """A real factor stays real, so that it does not mix the parts of a complex `x`."""
+    is_complex = factor.dtype.is_complex if isinstance(factor, Value) else isinstance(factor, complex)
+    return x * cast(factor, x.dtype if is_complex else x.dtype.to_real())
+
+
+@torch_op(with_scalar_and_prim("add"), promote=COMMON, keeps_half=True)
 def aten_add(self: TNumber, other: TNumber, alpha: Scalar = 1) -> TNumber:
-    return self + other * op.CastLike(alpha, other)
+    return self + _scaled(other, alpha)
 
 
-@torch_op(("aten::add.Tensor", "aten::add.Scalar"), promote=COMMON)
+@torch_op(with_scalar_and_prim("add"), promote=COMMON)
 def aten_add_bool(self: TBool, other: TBool, alpha: Scalar = True) -> TBool:
     return self | (other & op.CastLike(alpha, other))
 
 
-@torch_op(("aten::sub.Tensor", "aten::sub.Scalar"), promote=COMMON, keeps_half=True)
+@torch_op(with_scalar_and_prim("sub"), promote=COMMON, keeps_half=True)
 def aten_sub(self: TNumber, other: TNumber, alpha: Scalar = 1) -> TNumber:
-    return self - other * op.CastLike(alpha, other)
+    return self - _scaled(other, alpha)
 
 
-@torch_op(("aten::rsub.Tensor", "aten::rsub.Scalar"), promote=COMMON, keeps_half=True)
+@torch_op(with_scalar("rsub"), promote=COMMON, keeps_half=True)
 def aten_rsub(self: TNumber, other: TNumber, alpha: Scalar = 1) -> TNumber:
     return aten_sub(other, self, alpha)
 
 
-@torch_op(("aten::pow.Tensor_Scalar", "aten::pow.Tensor_Tensor"), promote=COMMON, keeps_half=True)
-def aten_pow(self: TFloat, exponent: TFloat) -> TFloat:
-    return op.Pow(self, exponent)
+@torch_op(with_scalar_and_prim("mul"), trace_only=True, promote=COMMON, keeps_half=True)
+def aten_mul(self: TNumber, other: TNumber) -> TNumber:
+    """x * sigmoid(x) and x * sigmoid(c * x) are spelled as runtimes fuse them."""
+    for x, factor in ((self, other), (other, self)):
+        if (logit := logit_of(factor)) is not None:
+            scaling = logit.made_by("Mul")
+            if logit is x or (scaling and any(operand is x for operand in scaling.inputs)):
+                return x * gate(logit)
+    return self * other
+
+
+@torch_op("aten::addcmul", promote=COMMON)
+def aten_addcmul(self: TNumber, tensor1: TNumber, tensor2: TNumber, value: Scalar = 1) -> TNumber:
+    return self + _scaled(tensor1, value) * tensor2
+
+
+@torch_op("aten::addcdiv", promote=TO_FLOAT)
+def aten_addcdiv(self: TInexact, tensor1: TInexact, tensor2: TInexact, value: Scalar = 1) -> TInexact:
+    return self + _scaled(tensor1, value) / tensor2
+
+
+@torch_op(("aten::lerp.Scalar", "aten::lerp.Tensor"), trace_only=True, promote=COMMON)
+def aten_lerp(self: TInexact, end: TInexact, weight: TInexact) -> TInexact:
+    """From the nearer end, so that weights of 0 and 1 give the ends exactly."""
+    near = op.Abs(weight) < 0.5
+    return select(near, self, end) + (weight - cast(~near, weight.dtype)) * (end - self)
+
+
+@torch_op(with_prim("sign"))
+def aten_sign(self: TOrdered) -> TOrdered:
+    """Sign would keep NaN, which is 0 here."""
+    return op.CastLike(op.Cast(self > 0, to=torch.int8) - op.Cast(self < 0, to=torch.int8), self)
+
+
+@torch_op("aten::deg2rad", promote=TO_FLOAT)
+def aten_deg2rad(self: TFloat) -> TFloat:
+    return self * (math.pi / 180)
+
+
+@torch_op("aten::rad2deg", promote=TO_FLOAT)
+def aten_rad2deg(self: TFloat) -> TFloat:
+    return self * (180 / math.pi)

@@ -1,27 +1,41 @@
-"""True, truncated and floored division."""
+"""True, truncated and floored division, and their remainders."""
+
+import torch
 
 from torchlib.authoring import (
+    COMMON,
+    SELECT,
     STEPWISE,
     TO_FLOAT,
     TFloat,
     TInexact,
     TInt,
+    TReal,
     TSignedInt,
     TUnsignedInt,
+    Value,
+    broadcast,
+    cast,
+    loop,
     op,
     torch_op,
 )
+from torchlib.graph.numerics import anywhere, indicator, trunc, unit
+from torchlib.ops.elementwise.names import with_prim, with_scalar_and_prim
 
 _TRUE = ("aten::div.Tensor", "aten::div.Scalar", "aten::true_divide.Tensor", "aten::true_divide.Scalar")
 _WITH_MODE = ("aten::div.Tensor_mode", "aten::div.Scalar_mode")
 _FLOORED = ("aten::floor_divide", "aten::floor_divide.Scalar")
+_REMAINDER = (*with_scalar_and_prim("remainder"), "aten::remainder.Scalar_Tensor")
 
 
+@torch_op("prims::div", promote=COMMON, keeps_half=True)
 @torch_op(_TRUE + _WITH_MODE, promote=TO_FLOAT, keeps_half=True)
 def aten_div(self: TInexact, other: TInexact) -> TInexact:
     return self / other
 
 
+@torch_op("prims::div", promote=COMMON)
 @torch_op(_WITH_MODE, promote=STEPWISE, when={"rounding_mode": "trunc"})
 def aten_div_trunc_int(self: TInt, other: TInt) -> TInt:
     return self / other
@@ -29,8 +43,7 @@ def aten_div_trunc_int(self: TInt, other: TInt) -> TInt:
 
 @torch_op(_WITH_MODE, promote=STEPWISE, when={"rounding_mode": "trunc"})
 def aten_div_trunc_float(self: TFloat, other: TFloat) -> TFloat:
-    quotient = self / other
-    return op.Where(quotient < 0, op.Ceil(quotient), op.Floor(quotient))
+    return trunc(self / other)
 
 
 @torch_op(_FLOORED, promote=STEPWISE)
@@ -43,9 +56,15 @@ def aten_div_floor_unsigned(self: TUnsignedInt, other: TUnsignedInt) -> TUnsigne
 @torch_op(_WITH_MODE, promote=STEPWISE, when={"rounding_mode": "floor"})
 def aten_div_floor_signed(self: TSignedInt, other: TSignedInt) -> TSignedInt:
     """ONNX Div truncates, so step down where an inexact quotient is negative."""
-    quotient = self / other
+    flip = 1 - 2 * indicator(other == -1, other)  # dividing the lowest integer by -1 would trap
+    quotient = self / (other * flip) * flip
     negative = op.Xor(self < 0, other < 0)
     return quotient - op.CastLike((quotient * other != self) & negative, quotient)
+
+
+def _overshoots(remainder: Value, divisor: Value) -> Value:
+    """Whether a truncated quotient lies above the floored one."""
+    return (remainder != 0) & op.Xor(divisor < 0, remainder < 0)
 
 
 @torch_op(_FLOORED, promote=STEPWISE)
@@ -53,9 +72,46 @@ def aten_div_floor_signed(self: TSignedInt, other: TSignedInt) -> TSignedInt:
 def aten_div_floor_float(self: TFloat, other: TFloat) -> TFloat:
     """From the exact remainder, as in Python: 1.0 / 0.1 rounds up to 10, but 1.0 // 0.1 is 9."""
     remainder = op.Mod(self, other, fmod=1)
-    overshoots = (remainder != 0) & op.Xor(other < 0, remainder < 0)
-    quotient = (self - remainder) / other - op.CastLike(overshoots, self)
+    quotient = (self - remainder) / other - indicator(_overshoots(remainder, other), self)
     floor = op.Floor(quotient)
-    nearest = floor + op.CastLike(quotient - floor > 0.5, self)
+    nearest = floor + indicator(quotient - floor > 0.5, self)
     exact = self / other
-    return op.Where(other == 0, exact, op.Where(quotient != 0, nearest, exact * 0))
+    return op.Where(other == 0, exact, op.Abs(nearest) * unit(exact))
+
+
+@torch_op(with_scalar_and_prim("fmod"), promote=SELECT)
+def aten_fmod(self: TReal, other: TReal) -> TReal:
+    return op.Mod(self, other, fmod=1)
+
+
+@torch_op(_REMAINDER, promote=SELECT)
+def aten_remainder_int(self: TInt, other: TInt) -> TInt:
+    return op.Mod(self, other)
+
+
+@torch_op(_REMAINDER, promote=SELECT)
+def aten_remainder_float(self: TFloat, other: TFloat) -> TFloat:
+    """From the exact remainder: `self - floor(self / other) * other` loses it when the quotient is large."""
+    remainder = op.Mod(self, other, fmod=1)
+    return remainder - op.Where(_overshoots(remainder, other), -other, 0)
+
+
+@torch_op(with_prim("gcd"), trace_only=True, promote=COMMON)
+def aten_gcd(self: TInt, other: TInt) -> TInt:
+    """Euclid's algorithm, until the last element is done."""
+
+    def step(_: Value, a: Value, b: Value) -> tuple[Value, Value]:
+        done = indicator(b == 0, b)
+        return b + a * done, op.Mod(a, b + done, fmod=1)
+
+    state = broadcast(op.Abs(other), op.Abs(self))
+    return loop(None, step, state, proceed=lambda _, b: anywhere(b != 0))[0]
+
+
+@torch_op("aten::lcm", trace_only=True, promote=COMMON)
+def aten_lcm(self: TInt, other: TInt) -> TInt:
+    """As in C, small integers lose their sign before they wrap."""
+    divisor = aten_gcd(self, other)
+    share = self / (divisor + indicator(divisor == 0, divisor))
+    wide = torch.int32 if self.dtype.itemsize < 4 else self.dtype
+    return cast(op.Abs(cast(share, wide) * cast(other, wide)), self.dtype)

@@ -1,0 +1,139 @@
+"""The elementary functions of a complex value, with C's branch cuts and limits at infinity.
+
+The inverse functions follow Kahan, "Branch Cuts for Complex Elementary Functions" (1987).
+"""
+
+import math
+from collections.abc import Callable
+
+from torchlib.graph.complex import RULES, rule
+from torchlib.graph.context import op
+from torchlib.graph.numerics import atan2, copysign, finite, log1p, select
+from torchlib.graph.tensors import cast
+from torchlib.graph.value import Complex, Value
+
+
+def _times(size: Value, factor: Value) -> Value:
+    """A product in which a zero factor wins over a size that is infinite or NaN."""
+    return op.Where(factor == 0, 1, size) * factor
+
+
+def _grown(exponent: Value, factor: Value) -> Value:
+    """exp(exponent) * factor, which may be finite where the exponential is not."""
+    root = op.Where(factor == 0, 1, op.Exp(exponent * 0.5))
+    return root * factor * root
+
+
+@rule("Exp")
+def _exp(z: Value) -> Value:
+    angle = op.Where(z.real == -math.inf, 0, z.imag)
+    return Complex(_grown(z.real, op.Cos(angle)), _grown(z.real, op.Sin(angle)))
+
+
+@rule("Log")
+def _log(z: Value) -> Value:
+    """The modulus itself could overflow, and near 1 its rounding would swamp the logarithm."""
+    a, b = op.Abs(z.real), op.Abs(z.imag)
+    major = op.Max(a, b)
+    ratio = op.Where(major == 0, 0, op.Min(a, b) / major)
+    real = op.Where(op.IsInf(z), math.inf, op.Log(major) + 0.5 * log1p(ratio * ratio))
+    return Complex(real, atan2(z.imag, z.real))
+
+
+@rule("Sqrt")
+def _sqrt(z: Value) -> Value:
+    x, y = z.real, z.imag
+    steep = op.IsInf(y)
+    major = op.Where(steep, math.inf, op.Sqrt(op.Abs(x) * 0.5 + op.Abs(z * 0.5)))
+    minor = op.Where(steep, math.inf, op.Where(major == 0, 0, op.Abs(y) / (2 * major)))
+    left = x < 0
+    return Complex(select(left, minor, major), copysign(select(left, major, minor), y))
+
+
+@rule("Pow")
+def _pow(base: Value, exponent: Value) -> Value:
+    return op.Exp(op.Log(cast(base, base.dtype.to_complex())) * exponent)
+
+
+@rule("Sigmoid")
+def _sigmoid(z: Value) -> Value:
+    return 1 / (1 + op.Exp(-z))
+
+
+def _cosh_times(x: Value, factor: Value) -> Value:
+    return _grown(x, factor * 0.5) + _grown(-x, factor * 0.5)
+
+
+def _sinh_times(x: Value, factor: Value) -> Value:
+    slope = op.Tanh(x)
+    return _cosh_times(x, op.Where(x == 0, slope, _times(slope, factor)))
+
+
+@rule("Sinh")
+def _sinh(z: Value) -> Value:
+    return Complex(_sinh_times(z.real, op.Cos(z.imag)), _cosh_times(z.real, op.Sin(z.imag)))
+
+
+@rule("Cosh")
+def _cosh(z: Value) -> Value:
+    return Complex(_cosh_times(z.real, op.Cos(z.imag)), _sinh_times(z.real, op.Sin(z.imag)))
+
+
+@rule("Tanh")
+def _tanh(z: Value) -> Value:
+    """(sinh x cosh x + i sin y cos y) / (sinh^2 x + cos^2 y), divided through by cosh^2 x."""
+    y = op.Where(op.IsInf(z.real), 0, z.imag)
+    slope, damped = op.Tanh(z.real), op.Cos(y) / op.Cosh(z.real)
+    return Complex(slope, op.Sin(y) / op.Cosh(z.real) * damped) / (slope * slope + damped * damped)
+
+
+def _roots(z: Value) -> tuple[Value, Value, Value]:
+    """sqrt(1 - z), sqrt(1 + z), and the imaginary part of asin(z)."""
+    minus, plus = op.Sqrt(Complex(1 - z.real, -z.imag)), op.Sqrt(Complex(1 + z.real, z.imag))
+    half = (minus.real * 0.5) * plus.imag - (minus.imag * 0.5) * plus.real
+    height = op.Where(op.IsInf(half * 2), op.Asinh(op.Abs(half)) + math.log(2), op.Asinh(op.Abs(half * 2)))
+    return minus, plus, copysign(op.Where(op.IsInf(z), math.inf, height), z.imag)
+
+
+@rule("Asin")
+def _asin(z: Value) -> Value:
+    minus, plus, height = _roots(z)
+    run = op.Where(op.IsInf(z), op.Abs(z.imag), minus.real * plus.real - minus.imag * plus.imag)
+    return Complex(atan2(z.real, run), height)
+
+
+@rule("Acos")
+def _acos(z: Value) -> Value:
+    minus, plus, height = _roots(z)
+    angle = op.Where(op.IsInf(z), atan2(op.Abs(z.imag), z.real), 2 * atan2(minus.real, plus.real))
+    return Complex(angle, -height)
+
+
+@rule("Acosh")
+def _acosh(z: Value) -> Value:
+    angle = op.Acos(z)
+    return Complex(op.Abs(angle.imag), copysign(angle.real, z.imag))
+
+
+@rule("Atanh")
+def _atanh(z: Value) -> Value:
+    x, y = finite(op.Abs(z.real)), z.imag
+    distance = op.Abs(Complex(1 - x, y))
+    growth = op.Where(op.IsInf(z), 0, x / distance / distance)
+    imag = 0.5 * (atan2(y, 1 + z.real) + atan2(y, 1 - z.real))
+    real = op.Where(op.IsInf(growth * 4), 0.5 * (math.log(2) - op.Log(distance)), 0.25 * log1p(growth * 4))
+    return Complex(copysign(real, z.real), imag)
+
+
+def _turned(hyperbolic: Callable[[Value], Value]) -> Callable[[Value], Value]:
+    """-i f(iz). For an odd f that is real on the real line, this only swaps the parts twice."""
+
+    def circular(z: Value) -> Value:
+        w = hyperbolic(Complex(z.imag, z.real))
+        return Complex(w.imag, w.real)
+
+    return circular
+
+
+RULES.update(Sin=_turned(_sinh), Tan=_turned(_tanh), Asinh=_turned(_asin), Atan=_turned(_atanh))
+RULES["Cos"] = lambda z: _cosh(Complex(-z.imag, z.real))

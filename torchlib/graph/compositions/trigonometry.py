@@ -1,0 +1,76 @@
+"""Circular and hyperbolic functions in float64, and in float32 where ONNX Runtime's kernel is slow."""
+
+import math
+
+import torch
+
+from torchlib.graph.context import op
+from torchlib.graph.legalise import composition
+from torchlib.graph.numerics import log1p, polynomial, unit
+from torchlib.graph.value import Value
+
+_SLOW = [torch.float32]
+"""These kernels take one element at a time, and two to five times as long as the compositions."""
+_HALVINGS = 3
+_ATAN_SERIES = [2**_HALVINGS * (-1) ** n / (2 * n + 1) for n in range(11)]
+_HUGE = 2.0**60
+"""Beside this 1 is negligible, and its square is finite."""
+
+
+@composition("Tan", distrust=_SLOW)
+def _tan(x: Value) -> Value:
+    return op.Sin(x) / op.Cos(x)
+
+
+@composition("Atan")
+def _atan(x: Value) -> Value:
+    """Halve the angle until the series converges quickly."""
+    x = op.Clip(x, -_HUGE, _HUGE)
+    for _ in range(_HALVINGS):
+        x = x / (1 + op.Sqrt(1 + x * x))
+    return x * polynomial(x * x, _ATAN_SERIES)
+
+
+@composition("Asin")
+def _asin(x: Value) -> Value:
+    return op.Atan(x / op.Sqrt((1 - x) * (1 + x)))
+
+
+@composition("Acos")
+def _acos(x: Value) -> Value:
+    return 2 * op.Atan(op.Sqrt((1 - x) / (1 + x)))
+
+
+@composition("Cosh", distrust=_SLOW)
+def _cosh(x: Value) -> Value:
+    root = op.Exp(op.Abs(x) * 0.5)  # exp(x) overflows before cosh(x) does
+    half = root * 0.5 * root
+    return half + 0.25 / half
+
+
+@composition("Sinh", distrust=_SLOW)
+def _sinh(x: Value) -> Value:
+    return op.Tanh(x) * op.Cosh(x)
+
+
+@composition("Asinh", distrust=_SLOW)
+def _asinh(x: Value) -> Value:
+    size = op.Abs(x)
+    square = size * size
+    return _log_near_double(size, size + square / (1 + op.Sqrt(1 + square))) * unit(x)
+
+
+@composition("Acosh", distrust=_SLOW)
+def _acosh(x: Value) -> Value:
+    return _log_near_double(x, (x - 1) + op.Sqrt(x - 1) * op.Sqrt(x + 1))
+
+
+def _log_near_double(x: Value, excess: Value) -> Value:
+    """log1p(excess), for an excess that tends to 2x but may have overflowed."""
+    return op.Where(x > _HUGE, op.Log(x) + math.log(2), log1p(excess))
+
+
+@composition("Atanh", distrust=_SLOW)
+def _atanh(x: Value) -> Value:
+    size = op.Abs(x)
+    return log1p(size / (1 - size) * 2) * 0.5 * unit(x)

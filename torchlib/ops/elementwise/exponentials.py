@@ -1,0 +1,124 @@
+"""Exponentials, logarithms and the error function."""
+
+import math
+
+import torch
+
+from torchlib.authoring import (
+    COMMON,
+    TO_FLOAT,
+    TComplex,
+    TFloat,
+    TInexact,
+    Value,
+    cast,
+    make_complex,
+    one_to_one,
+    op,
+    torch_op,
+)
+from torchlib.graph.compositions.error_function import erfc
+from torchlib.graph.numerics import expm1, finite, log1p, select, softplus_tail
+from torchlib.ops.elementwise.names import with_prim
+
+one_to_one(__name__, TInexact, {with_prim("exp"): "Exp", with_prim("log"): "Log"}, promote=TO_FLOAT)
+one_to_one(__name__, TFloat, {with_prim("erf"): "Erf"}, promote=TO_FLOAT)
+
+
+@torch_op(with_prim("erfc"), promote=TO_FLOAT)
+def aten_erfc(self: TFloat) -> TFloat:
+    return erfc(self)
+
+
+@torch_op(with_prim("exp2"), promote=TO_FLOAT, keeps_half=True)
+def aten_exp2(self: TFloat) -> TFloat:
+    return op.Pow(2, self)
+
+
+@torch_op(with_prim("exp2"), promote=TO_FLOAT)
+def aten_exp2_complex(self: TComplex) -> TComplex:
+    return op.Exp(self * math.log(2))
+
+
+@torch_op(with_prim("expm1"), promote=TO_FLOAT)
+def aten_expm1(self: TFloat) -> TFloat:
+    return expm1(self)
+
+
+@torch_op(with_prim("expm1"), trace_only=True, promote=TO_FLOAT)
+def aten_expm1_complex(self: TComplex) -> TComplex:
+    x, y = self.real, self.imag
+    half_sine = op.Sin(y * 0.5)
+    return make_complex(expm1(x) * op.Cos(y) - 2 * half_sine * half_sine, op.Exp(x) * op.Sin(y))
+
+
+@torch_op(with_prim("log1p"), promote=TO_FLOAT)
+def aten_log1p(self: TFloat) -> TFloat:
+    return log1p(self)
+
+
+@torch_op(with_prim("log1p"), trace_only=True, promote=TO_FLOAT)
+def aten_log1p_complex(self: TComplex) -> TComplex:
+    x, y = self.real, self.imag
+    shifted = op.Log(make_complex(x + 1, y))
+    is_small = op.Max(op.Abs(x), op.Abs(y)) < 0.25
+    return make_complex(op.Where(is_small, 0.5 * log1p(x * (2 + x) + y * y), shifted.real), shifted.imag)
+
+
+def _logarithm(x: Value, base: int) -> Value:
+    """Exact at the powers of the base, since `floor(log2(x))` must not come out one short."""
+    if x.dtype.is_complex:
+        return op.Log(x) / math.log(base)
+    rough = op.Log(cast(x, torch.float64)) / math.log(base)
+    if x.dtype != torch.float64:
+        return cast(rough, x.dtype)
+    whole = op.Round(rough)
+    return op.Where(op.Pow(base, whole) == x, whole, rough)
+
+
+@torch_op(with_prim("log2"), promote=TO_FLOAT)
+def aten_log2(self: TInexact) -> TInexact:
+    return _logarithm(self, 2)
+
+
+@torch_op(with_prim("log10"), promote=TO_FLOAT)
+def aten_log10(self: TInexact) -> TInexact:
+    return _logarithm(self, 10)
+
+
+@torch_op("aten::logaddexp", promote=COMMON)
+def aten_logaddexp(self: TFloat, other: TFloat) -> TFloat:
+    return op.Max(self, other) + softplus_tail(finite(self) - other)
+
+
+@torch_op("aten::logaddexp", trace_only=True, promote=COMMON)
+def aten_logaddexp_complex(self: TComplex, other: TComplex) -> TComplex:
+    rises = self.real < other.real
+    high, low = select(rises, other, self), select(rises, self, other)
+    result = high + aten_log1p_complex(op.Exp(low - high))
+    result = op.Where(low.real == math.inf, op.Log(op.Exp(low) + op.Exp(high)), result)
+    result = op.Where(high.real == -math.inf, low, result)
+    return op.Where(op.IsNaN(self) | op.IsNaN(other), complex(math.nan, math.nan), result)
+
+
+@torch_op("aten::logaddexp2", promote=COMMON)
+def aten_logaddexp2(self: TFloat, other: TFloat) -> TFloat:
+    return op.Max(self, other) + softplus_tail((finite(self) - other) * math.log(2)) / math.log(2)
+
+
+def _times_log(x: Value, y: Value, logarithm: Value) -> Value:
+    return op.Where((x == 0) & ~op.IsNaN(y), 0, x * logarithm)
+
+
+@torch_op(("aten::xlogy.Tensor", "aten::xlogy.Scalar_Self", "aten::xlogy.Scalar_Other"), promote=TO_FLOAT)
+def aten_xlogy(self: TFloat, other: TFloat) -> TFloat:
+    return _times_log(self, other, op.Log(other))
+
+
+@torch_op("aten::logit", trace_only=True, promote=TO_FLOAT)
+def aten_logit(self: TFloat, eps: float | None = None) -> TFloat:
+    if eps is not None and eps >= 0:
+        low = cast(eps, self.dtype)
+        high = 1 - low
+        self = op.Clip(self, low, high) if eps <= 0.5 else op.Where(self < low, low, op.Min(self, high))
+    return op.Log(self / (1 - self))
