@@ -6,7 +6,7 @@ from torchlib.authoring import TAny, TAny2, TNumber, Value, dtypes, op, torch_op
 
 _ALIASES = (
     *("aten::alias", "aten::detach", "aten::lift_fresh", "aten::lift_fresh_copy", "aten::positive"),
-    *("aten::resolve_conj", "aten::resolve_neg", "prims::view_of", "prims::device_put"),
+    *("aten::resolve_conj", "aten::resolve_neg", "prims::device_put"),
 )
 _CASTS = (
     *("aten::_to_copy", "aten::to.dtype", "aten::to.device", "aten::to.dtype_layout"),

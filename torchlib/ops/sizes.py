@@ -9,7 +9,6 @@ from torchlib.authoring import (
     Int64,
     Scalar,
     Size,
-    Sizes,
     TBool,
     TFloat,
     TInt,
@@ -168,7 +167,7 @@ def sym_ite(condition: Bool, a: TOrdered, b: TOrdered) -> TOrdered:
 
 
 @torch_op("torch::sym_sum", trace_only=True)
-def sym_sum(terms: Sizes) -> Size:
+def sym_sum(terms: Any) -> Size:
     return sum(terms)
 
 

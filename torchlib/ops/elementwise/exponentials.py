@@ -21,6 +21,8 @@ from torchlib.graph.compositions.error_function import erfc
 from torchlib.graph.numerics import expm1, finite, log1p, select, softplus_tail
 from torchlib.ops.elementwise.names import with_prim
 
+_LOG_2 = math.log(2)
+
 one_to_one(__name__, TInexact, {with_prim("exp"): "Exp", with_prim("log"): "Log"}, promote=TO_FLOAT)
 one_to_one(__name__, TFloat, {with_prim("erf"): "Erf"}, promote=TO_FLOAT)
 
@@ -37,7 +39,7 @@ def aten_exp2(self: TFloat) -> TFloat:
 
 @torch_op(with_prim("exp2"), promote=TO_FLOAT)
 def aten_exp2_complex(self: TComplex) -> TComplex:
-    return op.Exp(self * math.log(2))
+    return op.Exp(self * _LOG_2)
 
 
 @torch_op(with_prim("expm1"), promote=TO_FLOAT)
@@ -103,7 +105,7 @@ def aten_logaddexp_complex(self: TComplex, other: TComplex) -> TComplex:
 
 @torch_op("aten::logaddexp2", promote=COMMON)
 def aten_logaddexp2(self: TFloat, other: TFloat) -> TFloat:
-    return op.Max(self, other) + softplus_tail((finite(self) - other) * math.log(2)) / math.log(2)
+    return op.Max(self, other) + softplus_tail((finite(self) - other) * _LOG_2) / _LOG_2
 
 
 def _times_log(x: Value, y: Value, logarithm: Value) -> Value:
