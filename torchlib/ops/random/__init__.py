@@ -1,0 +1,1 @@
+"""Random ops. They match PyTorch in distribution: the runtime has a generator of its own."""

@@ -1,0 +1,177 @@
+"""The discrete Fourier transform along one axis, as matrix products.
+
+ONNX Runtime's DFT spends the time of 700 multiply-adds on each element, and far more, with errors of 1e-4
+and worse, unless the length is a power of two. So a short transform is one product, a longer one is split
+into its factors (Cooley and Tukey), and a length that will not split becomes a convolution (Bluestein).
+The matrices are computed in the graph, which keeps files small. Runtimes fold them when they load it.
+"""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import torch
+
+from torchlib.authoring import (
+    Size,
+    Value,
+    as_size,
+    branch,
+    cast,
+    iota,
+    is_static,
+    known,
+    make_complex,
+    move_axis,
+    op,
+    reshape,
+    size_max,
+    size_min,
+)
+
+_LONGEST_DIRECT = 96
+"""Up to this length one complex product beats two and the passes between them."""
+_LONGEST_DIRECT_REAL = 320
+_LARGEST_STATIC_PRIME = 512
+_LARGEST_RADIX = 64
+_FEWEST_COLUMNS = 8
+"""A batch of products with fewer columns is slower than transposing."""
+
+
+def _phasors(index: Value, period: Size, dtype: torch.dtype, sign: int, scale: float | Value = 1.0) -> Value:
+    """scale * exp(sign * 2 pi i * index / period), with exact zeros on the axes."""
+    angle = cast(index, torch.float64) * (sign * 2 * math.pi) / cast(period, torch.float64)
+    parts = (part * cast(op.Abs(part) > 1e-14, part.dtype) for part in (op.Cos(angle), op.Sin(angle)))
+    return make_complex(*(cast(part * scale, dtype.to_real()) for part in parts))
+
+
+def _ceil_divide(a: Size, b: Size) -> Size:
+    return (a + b - 1) // b
+
+
+def resize(x: Value, axis: int, size: Size) -> Value:
+    """Cut off the end of an axis, or fill it up with zeros."""
+    extra = as_size(size - x.size(axis))
+    if known(extra <= 0):
+        return op.Slice(x, [0], [size], [axis])
+    pads = [0] * (2 * x.rank)
+    pads[x.rank + axis % x.rank] = extra
+    return op.Pad(x, pads)
+
+
+@dataclasses.dataclass(frozen=True)
+class Transform:
+    """y[k] = scale * sum(x[j] * exp(sign * 2 pi i * j k / n)), for k below `count`.
+
+    The input may be real, and shorter than n. Outputs that nobody wants and inputs that are zero cost nothing,
+    so the one-sided transforms need no code of their own.
+    """
+
+    n: Size
+    count: Size
+    sign: int
+    scale: float | Value = 1.0
+    keeps_real: bool = False
+    """Return only the real part."""
+
+    def __call__(self, x: Value, axis: int) -> Value:
+        is_real = self.keeps_real or not x.dtype.is_complex
+        limit = _LONGEST_DIRECT_REAL if is_real and is_static(self.n) else _LONGEST_DIRECT
+        shape = [*x.shape[:axis], self.count, *x.shape[axis + 1 :]]
+        result = branch(
+            self.n <= limit,
+            lambda: self._kept(self._direct(x, axis)),
+            lambda: move_axis(self._long(move_axis(x, axis, -1)), -1, axis),
+        )
+        result.dims = tuple(shape)
+        return result
+
+    def _kept(self, y: Value) -> Value:
+        return y.real if self.keeps_real else y
+
+    def _powers(self, rows: Size, columns: Size, dtype: torch.dtype, scale: float | Value) -> Value:
+        """The root of unity to the power of row times column."""
+        exponents = reshape(iota(rows)[:, None] * iota(columns), [rows * columns]) % self.n
+        roots = _phasors(iota(self.n), self.n, dtype, self.sign, scale)
+        return reshape(op.GatherElements(roots, exponents), [rows, columns])
+
+    def _direct(self, x: Value, axis: int) -> Value:
+        before, length, after = x.shape[:axis], x.size(axis), x.shape[axis + 1 :]
+        if not after:
+            return x @ self._powers(length, self.count, x.dtype, self.scale)
+        if known(math.prod(after) < _FEWEST_COLUMNS):
+            return move_axis(self._direct(move_axis(x, axis, -1), x.rank - 1), -1, axis)
+        columns = reshape(x, [*before, length, math.prod(after)])
+        product = self._powers(self.count, length, x.dtype, self.scale) @ columns
+        return reshape(product, [*before, self.count, *after])
+
+    def _long(self, x: Value) -> Value:
+        rows = reshape(x, [math.prod(x.shape[:-1]), x.size(-1)])
+        factors, is_usable = (_static_factors if is_static(self.n) else _dynamic_factors)(self.n)
+        y = branch(
+            is_usable,
+            lambda: self._kept(self._factored(rows, factors)),
+            lambda: self._kept(self._by_convolution(rows)),
+        )
+        y = reshape(y, [*x.shape[:-1], self.count])
+        if x.dtype.is_complex or self.keeps_real:
+            return y
+        # Rounding must not give the real bins of a real signal an imaginary part: it could flip their angle.
+        return make_complex(y.real, op.Where(iota(self.count) * 2 % self.n == 0, 0, y.imag))
+
+    def _factored(self, x: Value, factors: Sequence[Size]) -> Value:
+        """Along the last of two axes: fold it into a matrix, transform the columns, rotate, transform the rows."""
+        (batch, length), (radix, *others) = x.shape, factors
+        if not others:
+            return self._direct(x, 1)
+        width = math.prod(others)
+        height, kept = _ceil_divide(length, width), _ceil_divide(self.count, radix)
+        folded = reshape(resize(x, 1, height * width), [batch, height, width])
+        columns = Transform(radix, radix, self.sign)._direct(folded, 1)
+        rotated = reshape(columns * self._powers(radix, width, x.dtype, self.scale), [batch * radix, width])
+        rows = Transform(width, kept, self.sign)._factored(rotated, others)
+        return reshape(reshape(rows, [batch, radix, kept]).mT, [batch, kept * radix])[:, : self.count]
+
+    def _by_convolution(self, x: Value) -> Value:
+        """j k = (j^2 + k^2 - (k - j)^2) / 2, so between two chirps the transform convolves with a third."""
+        length = x.size(1)
+        side = _cube_side(length + self.count)
+        period, factors = side * side * side, [side] * 3
+
+        def chirp(index: Value, scale: float | Value = 1.0) -> Value:
+            return _phasors(index * index % (2 * self.n), 2 * self.n, x.dtype, self.sign, scale)
+
+        lags = op.Where(iota(period) < self.count, iota(period), period - iota(period))
+        chirped = resize(x * chirp(iota(length)), 1, period)
+        both = op.Concat(chirped, chirp(lags).conj()[None], axis=0)
+        spectra = Transform(period, period, -1)._factored(both, factors)
+        product = reshape(spectra[:-1] * spectra[-1:], [x.size(0), period])
+        convolved = Transform(period, self.count, 1)._factored(product, factors)
+        return convolved * chirp(iota(self.count), self.scale / cast(period, torch.float64))
+
+
+def _static_factors(n: int) -> tuple[list[int], bool]:
+    """Factors that are about equal, and whether the last is small enough for one product."""
+    factors = []
+    while n > _LONGEST_DIRECT:
+        radix = max(d for d in range(1, min(math.isqrt(n), _LARGEST_RADIX) + 1) if n % d == 0)
+        if radix == 1:
+            break
+        factors.append(radix)
+        n //= radix
+    return [*factors, n], n <= _LARGEST_STATIC_PRIME
+
+
+def _dynamic_factors(n: Value) -> tuple[list[Value], Value]:
+    """The two factors nearest to each other, and whether their matrices are cheap to make on every run."""
+    candidates = iota(cast(op.Sqrt(cast(n, torch.float64)), torch.int64)) + 1
+    divisors = op.Where(n % candidates == 0, candidates, 1)
+    radix = cast(op.ReduceMax(cast(divisors, torch.int32), keepdims=0), torch.int64)
+    return [radix, n / radix], n / radix <= size_min(size_max(16 * radix, 128), 2048)
+
+
+def _cube_side(volume: Size) -> Size:
+    """The side of a cube that holds at least this much."""
+    if is_static(volume):
+        return math.ceil(volume ** (1 / 3))
+    return cast(op.Ceil(cast(volume, torch.float64) ** (1 / 3)), torch.int64)

@@ -1,0 +1,1 @@
+"""Special functions. docs/special-functions.md gives their methods and accuracy."""
