@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
+from unittest import mock
 
 import sympy
 import torch
@@ -11,6 +12,8 @@ from torch._ops import HigherOrderOperator, OpOverload
 from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx.experimental import _config as shape_config
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
+from torch.fx.experimental.sym_node import SymNode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.onnx import _flags as onnx_settings
 from torch.onnx._internal.exporter._flags import set_onnx_exporting_flag
@@ -110,13 +113,33 @@ def intercepting_guards(
             note(condition, prefix != "eval")
         log(self, prefix, condition, forcing_spec)
 
-    ShapeEnv.evaluate_sym_node, ShapeEnv._log_guard = evaluate_unless_moot, log_and_note
-    try:
+    with mock.patch.multiple(ShapeEnv, evaluate_sym_node=evaluate_unless_moot, _log_guard=log_and_note):
         yield
-    finally:
-        ShapeEnv.evaluate_sym_node, ShapeEnv._log_guard = evaluate, log
 
 
 def guard_sources(program: Any) -> list[str]:
     """The conditions that an ExportedProgram puts on its inputs, as Python expressions."""
     return program._guards_code
+
+
+@contextlib.contextmanager
+def memoised_size_arithmetic() -> Iterator[None]:
+    """Inside ops, a trace works out the same strides and contiguity in sympy thousands of times."""
+    results: dict[Any, dict[str, Any]] = {}
+
+    def memoised(compute: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+        def look_up(a: Any, b: Any) -> Any:
+            if type(b) is not SymNode or a._hint is None or b._hint is None or get_proxy_mode():
+                return compute(a, b)
+            key = compute, a.shape_env, a._expr, a.pytype, b._expr, b.pytype
+            if key not in results:
+                results[key] = dict(vars(compute(a, b)))
+            node = SymNode.__new__(SymNode)  # a new one each time, since tracers tell nodes by identity
+            vars(node).update(results[key])
+            return node
+
+        return look_up
+
+    names = ("add", "sub", "mul", "eq", "ne", "lt", "le", "gt", "ge", "and_", "or_", "sym_max")
+    with mock.patch.multiple(SymNode, **{f"_{n}": memoised(getattr(SymNode, f"_{n}")) for n in names}):
+        yield

@@ -7,7 +7,14 @@ from typing import Any
 
 import torch
 
-from torchlib._torch import onnx_settings, pytree, set_onnx_exporting_flag, shape_config, user_error
+from torchlib._torch import (
+    memoised_size_arithmetic,
+    onnx_settings,
+    pytree,
+    set_onnx_exporting_flag,
+    shape_config,
+    user_error,
+)
 from torchlib.errors import CaptureError
 from torchlib.exporter.assumptions import ASSUMPTIONS, range_conditions, recording_assumptions
 from torchlib.exporter.dynamic_shapes import without_names
@@ -72,7 +79,7 @@ def dataclasses_as_dicts(output: Any) -> Any:
 def _export(module: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any, strict: bool) -> Any:
     def attempt(shapes: Any) -> torch.export.ExportedProgram:
         deferred = onnx_settings.PREFER_DEFERRED_RUNTIME_ASSERTS_OVER_GUARDS
-        with recording_assumptions() as assumed:
+        with recording_assumptions() as assumed, memoised_size_arithmetic():
             program = torch.export.export(
                 module,
                 args,
