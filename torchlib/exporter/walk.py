@@ -67,7 +67,11 @@ class Walker:
         if target is operator.getitem:
             item = env[node.args[0]][node.args[1]]
             # A list's items may have no sizes on record until they are taken out.
-            return item if isinstance(item, Cell) else _own(self.symbols.reconcile(item, expected), expected)
+            return (
+                item
+                if isinstance(item, Cell | list)
+                else _own(self.symbols.reconcile(item, expected), expected)
+            )
         if type(expected) in SYMBOLIC and (earlier := self.symbols.find(expected.node.expr)) is not None:
             return earlier
         if isinstance(target, HigherOrderOperator):
