@@ -10,6 +10,7 @@ import torch
 from torch._decomp import decomposition_table
 from torch._ops import HigherOrderOperator, OpOverload
 from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
+from torch._subclasses.fake_impls import op_implementations_dict as fake_kernels
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx.experimental import _config as shape_config
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
@@ -29,6 +30,7 @@ __all__ = [
     "PythonPrinter",
     "decomposition_table",
     "elementwise_dtypes",
+    "fake_kernels",
     "onnx_settings",
     "pytree",
     "set_onnx_exporting_flag",

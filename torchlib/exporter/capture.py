@@ -18,6 +18,7 @@ from torchlib._torch import (
 from torchlib.errors import CaptureError
 from torchlib.exporter.assumptions import ASSUMPTIONS, range_conditions, recording_assumptions
 from torchlib.exporter.dynamic_shapes import without_names
+from torchlib.exporter.fakes import repaired_fakes
 from torchlib.exporter.naming import users_line
 
 _TRACING = threading.RLock()
@@ -39,6 +40,7 @@ def capture(
     # Size-oblivious tracing lets a dimension stay dynamic though it is 0 or 1 in the example.
     with (
         tracing(),
+        repaired_fakes(),
         shape_config.patch(backed_size_oblivious=True),
         module.register_forward_hook(lambda _module, _args, output: dataclasses_as_dicts(output)),
     ):
