@@ -7,17 +7,21 @@ import torch
 from torchlib.authoring import (
     ACCUMULATE,
     COMMON,
+    INT64_MAX,
     TAny,
     TInexact,
     TNumber,
+    TOrdered,
     Value,
     aten,
     cast,
     dtypes,
+    full,
     op,
     torch_op,
 )
-from torchlib.ops.reductions.axes import average, reduce, total
+from torchlib.graph.scanning import scan
+from torchlib.ops.reductions.axes import average, axes_of, reduce, total
 
 
 @torch_op(("aten::sum", "aten::sum.dim_IntList"), trace_only=True, promote=ACCUMULATE, keeps_half=True)
@@ -62,3 +66,16 @@ def aten_count_nonzero_dims(self: Value, dim: Sequence[int]) -> Value:
 @torch_op("aten::count_nonzero", trace_only=True)
 def aten_count_nonzero(self: Value, dim: int | None = None) -> Value:
     return aten_count_nonzero_dims(self, [] if dim is None else [dim])
+
+
+@torch_op("aten::hash_tensor", trace_only=True, when={"mode": 0})
+def aten_hash_tensor(self: TOrdered, dim: Sequence[int] = (), keepdim: bool = False) -> Value:
+    """The exclusive or of the elements' bits, once widened to 64."""
+    wide = cast(self, torch.float64 if self.dtype in dtypes.FLOATS else torch.int64)
+    bits, axes = aten.view.dtype(wide, torch.int64), axes_of(self, dim)
+    for axis in axes:
+        zeros = full([*bits.shape[:axis], 1, *bits.shape[axis + 1 :]], 0, torch.int64)  # in case it is empty
+        bits = op.Slice(
+            scan(op.BitwiseXor, 0, op.Concat(zeros, bits, axis=axis), axis), [-1], [INT64_MAX], [axis]
+        )
+    return cast(bits if keepdim else op.Squeeze(bits, axes), torch.uint64)

@@ -118,7 +118,7 @@ def aten_multi_margin_loss(
 
 
 @torch_op("aten::multilabel_margin_loss_forward", trace_only=True, promote=COMMON)
-def aten_multilabel_margin_loss(self: TFloat, target: Int64, reduction: int) -> tuple[TFloat, TFloat]:
+def aten_multilabel_margin_loss_forward(self: TFloat, target: Int64, reduction: int) -> tuple[TFloat, TFloat]:
     """Each row lists its labels up to the first -1. One label at a time, so that memory stays linear."""
     scores, labels = (x if x.rank else x[None] for x in (self, target))
     width = scores.size(-1)
@@ -138,3 +138,8 @@ def aten_multilabel_margin_loss(self: TFloat, target: Int64, reduction: int) -> 
     most = size_max(reduce("ReduceMax", total(cast(is_listed, torch.int64), -1)), 0)
     (loss,) = loop(most, add_label, [full(scores.shape[:-1], 0, self.dtype)])
     return reduced(loss / cast(width, self.dtype), reduction), reshape(is_target, target.shape)
+
+
+@torch_op("aten::multilabel_margin_loss", trace_only=True, promote=COMMON)
+def aten_multilabel_margin_loss(self: TFloat, target: Int64, reduction: int = MEAN) -> TFloat:
+    return aten_multilabel_margin_loss_forward(self, target, reduction)[0]
