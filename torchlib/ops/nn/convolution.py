@@ -138,3 +138,30 @@ def aten_convolution(
     else:
         output = aten_conv(input, weight, bias, stride, padding, dilation, groups)
     return output
+
+
+@torch_op("aten::_convolution", promote=COMMON, keeps_half=True)
+def aten_convolution_with_backend_flags(
+    input: TNumber,
+    weight: TNumber,
+    bias: TNumber | None,
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    transposed: bool,
+    output_padding: Sequence[int],
+    groups: int,
+    benchmark: bool,
+    deterministic: bool,
+    allow_tf32: bool,
+) -> TNumber:
+    return aten_convolution(
+        input, weight, bias, stride, padding, dilation, transposed, output_padding, groups
+    )
+
+
+@torch_op("aten::conv_tbc", trace_only=True, promote=COMMON, keeps_half=True)
+def aten_conv_tbc(self: TNumber, weight: TNumber, bias: TNumber, pad: int) -> TNumber:
+    """The axes are time, batch and channel."""
+    signal, kernel = op.Transpose(self, perm=[1, 2, 0]), op.Transpose(weight, perm=[2, 1, 0])
+    return op.Transpose(op.Conv(signal, kernel, bias, pads=[pad, pad]), perm=[2, 0, 1])

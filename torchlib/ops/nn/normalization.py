@@ -1,38 +1,182 @@
-"""Normalisation layers."""
+"""Normalisation layers. Parameters may be wider than a half-precision input."""
 
-from torchlib.authoring import COMMON, Sizes, TFloat, Value, cast, full, op, torch_op
+import math
+from collections.abc import Callable
+
+import torch
+
+from torchlib.authoring import (
+    COMMON,
+    Size,
+    Sizes,
+    TFloat,
+    Value,
+    branch,
+    cast,
+    full,
+    known,
+    op,
+    reshape,
+    torch_op,
+)
+from torchlib.graph.compositions.normalization import moments
 
 
 def _or_filled(given: Value | None, fill: float, shape: Sizes, like: Value) -> Value:
     return full(shape, fill, like.dtype) if given is None else cast(given, like.dtype)
 
 
+def _channel_affine(x: Value, weight: Value | None, bias: Value | None) -> tuple[Value, Value]:
+    return _or_filled(weight, 1, [x.size(1)], x), _or_filled(bias, 0, [x.size(1)], x)
+
+
+def _statistics(x: Value, axes: list[int], eps: float) -> tuple[Value, Value]:
+    """The mean and the reciprocal deviation, which the native forms keep for training."""
+    mean, variance = moments(x if x.dtype == torch.float64 else cast(x, torch.float32), axes)
+    return cast(mean, x.dtype), cast(op.Reciprocal(op.Sqrt(variance + eps)), x.dtype)
+
+
+def _unless_empty(x: Value, normalized_shape: Sizes, normalise: Callable[[], Value]) -> Value:
+    """ONNX Runtime's kernels fail on rows of no elements."""
+    return branch(math.prod(x.shape[-len(normalized_shape) :]) == 0, lambda: x, normalise)
+
+
 @torch_op("aten::layer_norm", trace_only=True, promote=COMMON, keeps_half=True)
 def aten_layer_norm(
-    input: TFloat,
-    normalized_shape: Sizes,
-    weight: Value | None = None,
-    bias: Value | None = None,
-    eps: float = 1e-5,
+    input: TFloat, normalized_shape: Sizes, weight: Value | None, bias: Value | None, eps: float
 ) -> TFloat:
-    scale, shift = (
-        _or_filled(weight, 1, normalized_shape, input),
-        None if bias is None else cast(bias, input.dtype),
-    )
-    return op.LayerNormalization(input, scale, shift, axis=-len(normalized_shape), epsilon=eps)[0]
+    scale = _or_filled(weight, 1, normalized_shape, input)
+    shift = None if bias is None else cast(bias, input.dtype)
+    normalise = lambda: op.LayerNormalization(input, scale, shift, axis=-len(normalized_shape), epsilon=eps)[
+        0
+    ]
+    return _unless_empty(input, normalized_shape, normalise)
 
 
-@torch_op("aten::batch_norm", trace_only=True, promote=COMMON, when={"training": False}, keeps_half=True)
+@torch_op("aten::native_layer_norm", trace_only=True, promote=COMMON, keeps_half=True)
+def aten_native_layer_norm(
+    input: TFloat, normalized_shape: Sizes, weight: Value | None, bias: Value | None, eps: float
+) -> tuple[TFloat, TFloat, TFloat]:
+    mean, inverse = _statistics(input, list(range(input.rank))[-len(normalized_shape) :], eps)
+    mean = op.Where(math.prod(normalized_shape) == 0, 0, mean)
+    return aten_layer_norm(input, normalized_shape, weight, bias, eps), mean, inverse
+
+
+@torch_op("aten::rms_norm", trace_only=True, promote=COMMON, keeps_half=True)
+def aten_rms_norm(input: TFloat, normalized_shape: Sizes, weight: Value | None, eps: float | None) -> TFloat:
+    epsilon = torch.finfo(torch.promote_types(input.dtype, torch.float32)).eps if eps is None else eps
+    scale = _or_filled(weight, 1, normalized_shape, input)
+    normalise = lambda: op.RMSNormalization(input, scale, axis=-len(normalized_shape), epsilon=epsilon)
+    return _unless_empty(input, normalized_shape, normalise)
+
+
+def _groups(x: Value, count: int) -> Value:
+    return reshape(x, [x.size(0), count, x.size(1) // count * math.prod(x.shape[2:])])
+
+
+@torch_op("aten::group_norm", trace_only=True, promote=COMMON, keeps_half=True)
+def aten_group_norm(
+    input: TFloat, num_groups: int, weight: Value | None, bias: Value | None, eps: float
+) -> TFloat:
+    groups, affine = _groups(input, num_groups), _channel_affine(input, weight, bias)
+    if known(input.size(1) == num_groups):
+        return reshape(op.InstanceNormalization(groups, *affine, epsilon=eps), input.shape)
+    standard = op.InstanceNormalization(groups, *_channel_affine(groups, None, None), epsilon=eps)
+    standard = reshape(standard, input.shape)
+    if weight is None and bias is None:
+        return standard
+    ones, zeros = _channel_affine(input, None, None)
+    return op.BatchNormalization(standard, *affine, zeros, ones, epsilon=0.0)  # Mul and Add in one pass
+
+
+@torch_op("aten::native_group_norm", trace_only=True, promote=COMMON, keeps_half=True)
+def aten_native_group_norm(
+    input: TFloat,
+    weight: Value | None,
+    bias: Value | None,
+    N: Size,
+    C: Size,
+    HxW: Size,
+    group: int,
+    eps: float,
+) -> tuple[TFloat, TFloat, TFloat]:
+    planes = input if input.rank > 1 and known(input.size(1) == C) else reshape(input, [N, C, HxW])
+    mean, inverse = (op.Squeeze(y, [2]) for y in _statistics(_groups(planes, group), [2], eps))
+    output = reshape(aten_group_norm(planes, group, weight, bias, eps), input.shape)
+    return output, op.Where(C * HxW == 0, 0, mean), inverse
+
+
+def _batch_moments(x: Value) -> tuple[Value, ...]:
+    axes = [0, *range(2, x.rank)]
+    wide = x if x.dtype == torch.float64 else cast(x, torch.float32)
+    return tuple(cast(op.Squeeze(moment, axes), x.dtype) for moment in moments(wide, axes))
+
+
+@torch_op("aten::batch_norm", trace_only=True, promote=COMMON, keeps_half=True)
 def aten_batch_norm(
     input: TFloat,
     weight: Value | None,
     bias: Value | None,
-    running_mean: Value,
-    running_var: Value,
+    running_mean: Value | None,
+    running_var: Value | None,
+    training: bool,
     momentum: float,
     eps: float,
 ) -> TFloat:
-    given = [(weight, 1), (bias, 0), (running_mean, 0), (running_var, 1)]
-    return op.BatchNormalization(
-        input, *(_or_filled(x, fill, [input.size(1)], input) for x, fill in given), epsilon=eps
+    used = (
+        _batch_moments(input)
+        if training
+        else (cast(running_mean, input.dtype), cast(running_var, input.dtype))
     )
+    return op.BatchNormalization(input, *_channel_affine(input, weight, bias), *used, epsilon=eps)
+
+
+@torch_op("aten::instance_norm", trace_only=True, promote=COMMON, keeps_half=True)
+def aten_instance_norm(
+    input: TFloat,
+    weight: Value | None,
+    bias: Value | None,
+    running_mean: Value | None,
+    running_var: Value | None,
+    use_input_stats: bool,
+    momentum: float,
+    eps: float,
+) -> TFloat:
+    if not use_input_stats:
+        return aten_batch_norm(input, weight, bias, running_mean, running_var, False, momentum, eps)
+    return op.InstanceNormalization(input, *_channel_affine(input, weight, bias), epsilon=eps)
+
+
+@torch_op(
+    (
+        "aten::native_batch_norm",
+        "aten::_native_batch_norm_legit.no_stats",
+        "aten::_native_batch_norm_legit_no_training",
+    ),
+    trace_only=True,
+    promote=COMMON,
+    keeps_half=True,
+)
+def aten_native_batch_norm(
+    input: TFloat,
+    weight: Value | None,
+    bias: Value | None,
+    *,
+    running_mean: Value | None = None,
+    running_var: Value | None = None,
+    training: bool = False,
+    momentum: float,
+    eps: float,
+) -> tuple[TFloat, TFloat, TFloat]:
+    output = aten_batch_norm(input, weight, bias, running_mean, running_var, training, momentum, eps)
+    if not training:
+        return output, full([0], 0, input.dtype), full([0], 0, input.dtype)
+    mean, variance = _batch_moments(input)
+    return output, mean, op.Reciprocal(op.Sqrt(variance + eps))
+
+
+@torch_op("aten::_weight_norm", trace_only=True, promote=COMMON)
+def aten_weight_norm(v: TFloat, g: TFloat, dim: int) -> TFloat:
+    """A `dim` of -1 stands for none: the norm is that of the whole tensor."""
+    axes = [axis for axis in range(v.rank) if dim == -1 or axis != dim % v.rank]
+    return v * (g / op.Sqrt(op.ReduceSum(v * v, axes) if axes else v * v))

@@ -1,0 +1,61 @@
+"""Normalisations written out, for float64 and for opsets that lack them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from torchlib.graph import dtypes
+from torchlib.graph.context import op
+from torchlib.graph.legalise import composition
+from torchlib.graph.tensors import cast
+from torchlib.graph.value import Value
+
+
+def moments(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
+    """The mean and the biased variance, with the axes kept."""
+    mean = op.ReduceMean(x, axes)
+    centred = x - mean
+    return mean, op.ReduceMean(centred * centred, axes)
+
+
+def per_channel(numbers: Value, x: Value) -> Value:
+    """`numbers`, shaped to broadcast along axis 1 of `x`."""
+    return cast(numbers, x.dtype)[(..., *[None] * (x.rank - 2))]
+
+
+def _stashed(x: Value) -> Value:
+    return cast(x, torch.float32) if x.dtype in dtypes.HALVES else x
+
+
+@composition("BatchNormalization")
+def _batch_normalization(
+    x: Value, *parameters: Value, epsilon: float = 1e-5, training_mode: int = 0, **_: Any
+) -> Value | None:
+    scale, bias, mean, variance = (per_channel(numbers, x) for numbers in parameters)
+    return None if training_mode else (x - mean) * (scale / op.Sqrt(variance + epsilon)) + bias
+
+
+@composition("InstanceNormalization")
+def _instance_normalization(x: Value, scale: Value, bias: Value, epsilon: float = 1e-5) -> Value:
+    mean, variance = moments(x, list(range(2, x.rank)))
+    return (x - mean) * (per_channel(scale, x) / op.Sqrt(variance + epsilon)) + per_channel(bias, x)
+
+
+@composition("LayerNormalization", distrust=[torch.float64])
+def _layer_normalization(
+    x: Value, scale: Value, bias: Value | None = None, axis: int = -1, epsilon: float = 1e-5, **_: Any
+) -> tuple[Value, Value, Value]:
+    mean, variance = moments(_stashed(x), list(range(axis % x.rank, x.rank)))
+    inverse = op.Reciprocal(op.Sqrt(variance + epsilon))
+    scaled = cast((_stashed(x) - mean) * inverse, x.dtype) * scale
+    return scaled if bias is None else scaled + bias, cast(mean, torch.float32), cast(inverse, torch.float32)
+
+
+@composition("RMSNormalization", distrust=[torch.float64])
+def _rms_normalization(x: Value, scale: Value, axis: int = -1, epsilon: float = 1e-5, **_: Any) -> Value:
+    """ONNX Runtime fuses this pattern if it has Pow. That would round a float64 epsilon."""
+    wide = _stashed(x)
+    squares = wide * wide if x.dtype == torch.float64 else op.Pow(wide, 2)
+    root = op.Sqrt(op.ReduceMean(squares, list(range(axis % x.rank - x.rank, 0))) + epsilon)
+    return cast(wide / root, scale.dtype) * scale

@@ -1,0 +1,91 @@
+"""Pooling in float64, and max pooling that keeps NaN and -inf."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from torchlib.graph import dtypes
+from torchlib.graph.context import op
+from torchlib.graph.control import branch
+from torchlib.graph.legalise import composition, native
+from torchlib.graph.tensors import cast
+from torchlib.graph.value import Value
+from torchlib.graph.windows import sliding, window_maxima, window_sizes, window_sums
+
+_BETWEEN_CONVOLUTIONS = {
+    *("BatchNormalization", "Add", "Mul", "Concat", "Cast", "MaxPool", "AveragePool", "GlobalAveragePool"),
+    *("Relu", "LeakyRelu", "PRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh", "Gelu", "Resize"),
+}
+
+
+def is_feature_map(x: Value) -> bool:
+    """Whether `x` comes from convolutions alone, so that ONNX Runtime may hold it in its blocked layout."""
+    pending, seen = [x], set()
+    while pending:
+        node = pending.pop().node
+        if node is None or node.op_type not in (*_BETWEEN_CONVOLUTIONS, "Conv"):
+            return False
+        if node.op_type != "Conv" and node not in seen:
+            seen.add(node)
+            pending += [y for y in node.inputs if y is not None and not _is_stored(y)]
+    return True
+
+
+def _is_stored(x: Value) -> bool:
+    source = x.node.inputs[0] if x.node and x.node.op_type in ("Cast", "Expand") else x
+    return source is not None and (source.const is not None or source.weight is not None)
+
+
+def is_all_finite(x: Value) -> Value:
+    """One fast pass. It also says no when the sum overflows, so the other branch must suit any values."""
+    return op.Abs(op.ReduceSum(x, keepdims=0)) < math.inf
+
+
+def _is_plain(window: dict[str, Any]) -> bool:
+    return not window.get("ceil_mode") and window.get("auto_pad", "NOTSET") == "NOTSET"
+
+
+def _tables(
+    x: Value,
+    kernel_shape: Sequence[int],
+    strides: Sequence[int] | None = None,
+    pads: Sequence[int] | None = None,
+    dilations: Sequence[int] | None = None,
+    **_: Any,
+) -> list[Value]:
+    count = len(kernel_shape)
+    ones, pads = [1] * count, pads or [0] * 2 * count
+    axes = zip(x.shape[2:], kernel_shape, strides or ones, pads, pads[count:], dilations or ones)
+    return [sliding(*axis) for axis in axes]
+
+
+@composition("MaxPool", distrust=dtypes.WIDE_FLOATS)
+def _max_pool(x: Value, **window: Any) -> tuple[Value, Value] | None:
+    """The kernel drops some NaNs, and in the blocked layout turns -inf into the lowest finite number."""
+    if x.dtype == torch.int64:
+        return None
+    wide = cast(x, torch.float32 if dtypes.holds(torch.float32, x.dtype) else torch.float64)
+    pool = lambda: native("MaxPool", wide, **window)
+    # Looking at a feature map would take it out of the blocked layout, and slow every CNN down.
+    if x.dtype not in dtypes.FLOATS or is_feature_map(x) or not _is_plain(window):
+        values = pool()[0]
+    else:
+        exact = lambda: window_maxima(wide, _tables(x, **window))[0]
+        values = branch(is_all_finite(wide), lambda: pool()[0], exact)
+    return cast(values, x.dtype), pool()[1]
+
+
+@composition("AveragePool")
+def _average_pool(x: Value, count_include_pad: int = 0, **window: Any) -> Value | None:
+    if not _is_plain(window):
+        return None
+    tables = _tables(x, **window)
+    divisor = math.prod(window["kernel_shape"]) if count_include_pad else window_sizes(tables)
+    return window_sums(x, tables) / cast(divisor, x.dtype)
+
+
+@composition("GlobalAveragePool")
+def _global_average_pool(x: Value) -> Value:
+    return op.ReduceMean(x, list(range(2, x.rank)))
