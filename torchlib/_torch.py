@@ -1,12 +1,15 @@
 """Every private PyTorch name that torchlib uses."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
 import sympy
 import torch
+from torch import _VF as native_functions
+from torch import _check as check
 from torch._decomp import decomposition_table
 from torch._ops import HigherOrderOperator, OpOverload
 from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
@@ -28,9 +31,11 @@ __all__ = [
     "HigherOrderOperator",
     "OpOverload",
     "PythonPrinter",
+    "check",
     "decomposition_table",
     "elementwise_dtypes",
     "fake_kernels",
+    "native_functions",
     "onnx_settings",
     "pytree",
     "set_onnx_exporting_flag",
@@ -51,6 +56,35 @@ def storage_id(tensor: torch.Tensor) -> int:
 def is_composite(target: Any) -> bool:
     """Whether eager PyTorch itself runs this op as a sequence of other ops."""
     return target._can_decompose()
+
+
+def is_autocast(target: Any, device: str) -> bool:
+    """Whether autocast has a policy for this op."""
+    return torch._C._dispatch_has_kernel_for_dispatch_key(target.name(), f"Autocast{device.upper()}")
+
+
+@contextlib.contextmanager
+def shapes_from(target: Any, function: Callable[..., Any]) -> Iterator[None]:
+    """A context in which tracers learn the shapes of an op's results from `function`."""
+    keys, originals = torch._C.DispatchKey, dict(target.py_kernels)
+
+    def kernel(key: Any, *args: Any) -> Any:
+        # A tracer that is still recording wants the op's decomposition.
+        if isinstance(args[0], FakeTensor) and get_proxy_mode() is None:
+            return function(*args)
+        return originals[key](*args) if key in originals else target._op_dk(key, *args)
+
+    def install(kernels: dict[Any, Any]) -> None:
+        target.py_kernels.clear()
+        target.py_kernels.update(kernels)
+        target._dispatch_cache.clear()
+
+    replaced = [keys.Autograd, *([keys.CompositeImplicitAutograd] if is_composite(target) else [])]
+    install(originals | {key: functools.partial(kernel, key) for key in replaced})
+    try:
+        yield
+    finally:
+        install(originals)
 
 
 def python_dispatcher() -> Any:

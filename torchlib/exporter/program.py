@@ -21,6 +21,7 @@ from torchlib.exporter.blockers import Blocker, blocker_at, refusal
 from torchlib.exporter.capture import tracing
 from torchlib.exporter.checks import InputSize, check_sizes
 from torchlib.exporter.dynamic_shapes import declared_names
+from torchlib.exporter.recurrent import recurrent_shapes
 from torchlib.exporter.symbols import SYMBOLIC, Symbols
 from torchlib.exporter.walk import Walker
 from torchlib.exporter.weights import constant, weight
@@ -58,7 +59,7 @@ def translate(program: ExportedProgram, options: Options) -> tuple[ir.Model, Exp
         return _Translation(program, program, options).model(), program
     except NotTrackedError as untracked:
         try:
-            with tracing(), shape_config.patch(backed_size_oblivious=True):
+            with tracing(), shape_config.patch(backed_size_oblivious=True), recurrent_shapes():
                 functional = program.run_decompositions({})
         except Exception as error:
             raise UnsupportedError(f"{untracked}, and PyTorch cannot functionalise it: {error}") from error

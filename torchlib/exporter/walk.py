@@ -15,6 +15,7 @@ from torchlib.authoring.types import Weak
 from torchlib.errors import UnsupportedError
 from torchlib.exporter import aliasing
 from torchlib.exporter.aliasing import Cell, NotTrackedError, View, ViewOp, read
+from torchlib.exporter.autocast import call_with_autocast
 from torchlib.exporter.control_flow import HIGHER_ORDER
 from torchlib.exporter.decomposition import decompose, decomposer
 from torchlib.exporter.strides import LAYOUT_QUERIES, STRIDED, Memory, owner_of
@@ -35,6 +36,14 @@ class Walker:
     ) -> None:
         self.symbols, self.overrides, self.decomposing = symbols, overrides, decomposing
         self.tracks_views = False
+        self.autocasting = {device for device in ("cpu", "cuda") if torch.is_autocast_enabled(device)}
+        """The device types for which autocast is on."""
+
+    def nested(self) -> "Walker":
+        """For a subgraph. It may be translated more than once, and its symbols mean other sizes each time."""
+        walker = Walker(Symbols(), self.overrides, self.decomposing)
+        walker.autocasting = self.autocasting
+        return walker
 
     def run(self, module: torch.fx.GraphModule, inputs: Sequence[Any]) -> Any:
         """The graph's outputs. An input that is given as a `Cell` sees what the graph writes to it."""
@@ -92,7 +101,11 @@ class Walker:
             return self._address_memory(node, env, args, kwargs)
         if aliasing.written_arguments(target):
             return self._write(node, env, args, dict(kwargs))
-        result = self.symbols.reconcile(self.call(target, args, kwargs), expected)
+        if self.autocasting:
+            result = call_with_autocast(self.call, self.autocasting, target, args, kwargs, expected)
+        else:
+            result = self.call(target, args, kwargs)
+        result = self.symbols.reconcile(result, expected)
         return (
             self._hold(node, env, target, args, kwargs, result)
             if self.tracks_views

@@ -129,7 +129,7 @@ class Lowering:
             outputs=lowered,
             name=name,
             version=version,
-            metadata_props=metadata,
+            metadata_props={**(metadata or {}), **node.metadata} if node.metadata else metadata,
         )
 
     def _attribute(self, name: str, given: Any, kind: Any, owner: str) -> ir.Attr:

@@ -44,6 +44,7 @@ class Node:
     name: str | None = None
     origin: Any = None
     """The FX node that was being translated."""
+    metadata: dict[str, str] | None = None
 
 
 def _binary(op_type: str, reflected: bool = False) -> Callable[[Value, Any], Value]:

@@ -1,0 +1,138 @@
+"""Bags of embeddings."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+import torch
+
+from torchlib.authoring import (
+    Int64,
+    TFloat,
+    Value,
+    branch,
+    cast,
+    const,
+    full,
+    iota,
+    is_static,
+    known,
+    loop,
+    native,
+    op,
+    reshape,
+    torch_op,
+)
+
+_SUM, _MEAN, _MAX = range(3)
+
+
+@dataclasses.dataclass
+class _Table:
+    weight: Value
+    is_max: bool
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return torch.promote_types(self.weight.dtype, torch.float32)
+
+    def rows(self, indices: Value) -> Value:
+        return cast(op.Gather(self.weight, indices), self.dtype)  # the table itself is never widened
+
+    def reduce(self, indices: Value, factors: Value | None) -> Value:
+        """One row for each row of `indices`."""
+        rows = self.rows(indices)
+        if factors is not None:
+            return op.Squeeze(cast(factors, self.dtype)[:, None] @ rows, [1])
+        if not self.is_max:
+            return op.ReduceSum(rows, [1], keepdims=0)
+        return branch(
+            op.IsNaN(op.ReduceSum(rows, keepdims=0)),
+            lambda: native("ReduceMax", op.Where(op.IsNaN(rows), -math.inf, rows), [1], keepdims=0),
+            lambda: native("ReduceMax", rows, [1], keepdims=0),
+        )
+
+    def combine(self, total: Value, more: Value) -> Value:
+        """As in PyTorch, a NaN is the maximum only if it comes first."""
+        return op.Where(more > total, more, total) if self.is_max else total + more
+
+
+@torch_op(
+    (
+        "aten::embedding_bag",
+        "aten::embedding_bag.padding_idx",
+        "aten::_embedding_bag",
+        "aten::_embedding_bag_forward_only",
+    ),
+    trace_only=True,
+)
+def aten_embedding_bag(
+    weight: TFloat,
+    indices: Int64,
+    offsets: Int64,
+    scale_grad_by_freq: bool = False,
+    mode: int = _SUM,
+    sparse: bool = False,
+    per_sample_weights: TFloat | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> tuple[Any, ...]:
+    """The other three results only serve the backward pass."""
+    table, factors = _Table(weight, mode == _MAX), per_sample_weights
+    sizes = None if include_last_offset else _common_size(indices, offsets)
+    bounds = offsets if include_last_offset else op.Concat(offsets, [indices.size(0)], axis=0)
+    if padding_idx is not None and padding_idx >= 0:
+        kept = indices != padding_idx
+        bounds = op.Gather(op.Pad(op.CumSum(cast(kept, torch.int64), 0), [1, 0]), bounds)
+        indices, factors = (x if x is None else op.Compress(x, kept, axis=0) for x in (indices, factors))
+        sizes = None
+    if sizes is None:
+        sizes = bounds[1:] - bounds[:-1]
+        result = _ragged(table, indices, factors, bounds[:-1], sizes)
+        sizes = sizes[:, None]
+    else:
+        indices, factors = (
+            x if x is None else reshape(x, [offsets.size(0), sizes]) for x in (indices, factors)
+        )
+        result = table.reduce(indices, factors)
+        result = table.combine(table.rows(indices[:, 0]), result) if table.is_max else result
+    if mode == _MEAN:
+        result = result / op.Max(cast(sizes, table.dtype), 1)
+    return cast(result, weight.dtype), None, None, None
+
+
+def _common_size(indices: Value, offsets: Value) -> Any:
+    """The size of every bag, if the bags are known to be the rows of a matrix."""
+    flattened, counted = indices.made_by("Reshape"), offsets.made_by("Range")
+    if not flattened or flattened.inputs[0].rank != 2:
+        return None
+    count, size = flattened.inputs[0].shape
+    if offsets.const is not None and is_static(count, size) and size:
+        return size if np.array_equal(offsets.const, np.arange(count) * size) else None
+    wanted = 0, indices.size(0), size
+    return size if counted and all(known(a == b) for a, b in zip(counted.inputs, wanted)) else None
+
+
+def _ragged(table: _Table, indices: Value, factors: Value | None, starts: Value, sizes: Value) -> Value:
+    """A size is a sum of powers of two, so round k takes 2**k entries from each bag that has that bit set.
+
+    This needs no padding, and no scatter that adds, which ONNX Runtime does either slowly or with races.
+    """
+    totals = full([sizes.size(0), table.weight.size(1)], 0, table.dtype)
+    if table.is_max:
+        filled = op.NonZero(sizes).mT
+        totals = op.ScatterND(totals, filled, table.rows(op.Gather(indices, op.GatherND(starts, filled))))
+
+    def take(_: Value, width: Value, left: Value, totals: Value) -> list[Value]:
+        bags = op.NonZero(left % 2).mT
+        left = left / 2
+        positions = op.GatherND(starts + left * (2 * width), bags)[:, None] + iota(width)
+        part = table.reduce(
+            op.Gather(indices, positions), None if factors is None else op.Gather(factors, positions)
+        )
+        return [2 * width, left, op.ScatterND(totals, bags, table.combine(op.GatherND(totals, bags), part))]
+
+    return loop(
+        None, take, [const(1), sizes, totals], proceed=lambda _, left, __: op.NonZero(left).size(1) > 0
+    )[2]

@@ -1,0 +1,92 @@
+"""einsum, and the products that are special cases of it."""
+
+import collections
+from collections.abc import Hashable, Sequence
+
+import torch
+
+from torchlib.authoring import COMMON, TAny, TNumber, cast, dtypes, known, torch_op
+from torchlib.ops.products.contraction import Term, contract
+
+
+def _labels(subscripts: str, rank: int) -> list[Hashable]:
+    """The axes under an ellipsis get negative numbers, so that they line up from the right."""
+    before, _, after = subscripts.partition("...")
+    return [*before, *range(len(before) + len(after) - rank, 0), *after]
+
+
+@torch_op("aten::einsum", trace_only=True, promote=COMMON, keeps_half=True)
+def aten_einsum(equation: str, tensors: Sequence[TAny], path: Sequence[int] | None = None) -> TAny:
+    """`path` only suggests an order, and `contract` chooses its own."""
+    inputs, arrow, result = equation.replace(" ", "").partition("->")
+    terms = [Term(x, _labels(subscripts, x.rank)) for subscripts, x in zip(inputs.split(","), tensors)]
+    counts = collections.Counter(label for term in terms for label in term.labels)
+    if not arrow:
+        result = "..." + "".join(sorted(x for x, n in counts.items() if isinstance(x, str) and n == 1))
+    hidden = sum(isinstance(x, int) for x in counts) if "..." in result else 0
+    output = _labels(result, len(result.replace("...", "")) + hidden)
+    if tensors[0].dtype in dtypes.INTS | dtypes.BOOL and any(
+        _is_summed_alone(label, terms) for label in counts if label not in output
+    ):
+        terms = [Term(cast(term.value, torch.int64), term.labels) for term in terms]
+    return contract(terms, output)
+
+
+def _is_summed_alone(label: Hashable, terms: Sequence[Term]) -> bool:
+    """Whether PyTorch removes the label with `sum`, which counts in int64, rather than with a product."""
+    return len(terms) == 1 or sum(label in t.labels and not known(t.size(label) == 1) for t in terms) == 1
+
+
+@torch_op("aten::tensordot", trace_only=True, promote=COMMON, keeps_half=True)
+def aten_tensordot(
+    self: TNumber, other: TNumber, dims_self: Sequence[int], dims_other: Sequence[int]
+) -> TNumber:
+    left, right = list(range(self.rank)), list(range(self.rank, self.rank + other.rank))
+    for mine, theirs in zip(dims_self, dims_other):
+        right[theirs] = left[mine]
+    return contract([Term(self, left), Term(other, right)], sorted(set(left) ^ set(right)))
+
+
+@torch_op("aten::inner", trace_only=True, promote=COMMON, keeps_half=True)
+def aten_inner(self: TAny, other: TAny) -> TAny:
+    return aten_tensordot(self, other, [-1], [-1]) if self.rank and other.rank else self * other
+
+
+@torch_op("aten::linalg_multi_dot", trace_only=True, promote=COMMON, keeps_half=True)
+def aten_linalg_multi_dot(tensors: Sequence[TNumber]) -> TNumber:
+    """The first and the last may be vectors."""
+    first, *rest = tensors
+    terms = [Term(first, [0, 1][-first.rank :])]
+    terms += [Term(x, [at, at + 1][: x.rank]) for at, x in enumerate(rest, 1)]
+    return contract(terms, [end for end in (0, len(terms)) if any(end in term.labels for term in terms)])
+
+
+@torch_op("aten::chain_matmul", trace_only=True, promote=COMMON, keeps_half=True)
+def aten_chain_matmul(matrices: Sequence[TNumber]) -> TNumber:
+    return aten_linalg_multi_dot(matrices)
+
+
+@torch_op("aten::bilinear", trace_only=True, promote=COMMON, keeps_half=True)
+def aten_bilinear(input1: TNumber, input2: TNumber, weight: TNumber, bias: TNumber | None = None) -> TNumber:
+    product = aten_einsum("...i,oij,...j->...o", [input1, weight, input2])
+    return product if bias is None else product + bias
+
+
+@torch_op("aten::_trilinear", trace_only=True, promote=COMMON, keeps_half=True)
+def aten_trilinear(
+    i1: TNumber,
+    i2: TNumber,
+    i3: TNumber,
+    expand1: Sequence[int],
+    expand2: Sequence[int],
+    expand3: Sequence[int],
+    sumdim: Sequence[int],
+    unroll_dim: int = 1,
+) -> TNumber:
+    rank = i1.rank + len(expand1)
+
+    def others(axes: Sequence[int]) -> list[int]:
+        return sorted(set(range(rank)) - {axis % rank for axis in axes})
+
+    terms = [Term(x, others(new)) for x, new in ((i1, expand1), (i2, expand2), (i3, expand3))]
+    return contract(terms, others(sumdim))
