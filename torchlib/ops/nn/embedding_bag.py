@@ -58,15 +58,7 @@ class _Table:
         return op.Where(more > total, more, total) if self.is_max else total + more
 
 
-@torch_op(
-    (
-        "aten::embedding_bag",
-        "aten::embedding_bag.padding_idx",
-        "aten::_embedding_bag",
-        "aten::_embedding_bag_forward_only",
-    ),
-    trace_only=True,
-)
+@torch_op(("aten::embedding_bag", "aten::embedding_bag.padding_idx"), trace_only=True)
 def aten_embedding_bag(
     weight: TFloat,
     indices: Int64,
@@ -82,8 +74,8 @@ def aten_embedding_bag(
     table, factors = _Table(weight, mode == _MAX), per_sample_weights
     sizes = None if include_last_offset else _common_size(indices, offsets)
     bounds = offsets if include_last_offset else op.Concat(offsets, [indices.size(0)], axis=0)
-    if padding_idx is not None and padding_idx >= 0:
-        kept = indices != padding_idx
+    if padding_idx is not None:
+        kept = indices != (padding_idx + weight.size(0) if padding_idx < 0 else padding_idx)
         bounds = op.Gather(op.Pad(op.CumSum(cast(kept, torch.int64), 0), [1, 0]), bounds)
         indices, factors = (x if x is None else op.Compress(x, kept, axis=0) for x in (indices, factors))
         sizes = None
@@ -100,6 +92,23 @@ def aten_embedding_bag(
     if mode == _MEAN:
         result = result / op.Max(cast(sizes, table.dtype), 1)
     return cast(result, weight.dtype), None, None, None
+
+
+@torch_op(("aten::_embedding_bag", "aten::_embedding_bag_forward_only"), trace_only=True)
+def aten_embedding_bag_core(
+    weight: TFloat,
+    indices: Int64,
+    offsets: Int64,
+    scale_grad_by_freq: bool,
+    mode: int,
+    sparse: bool,
+    per_sample_weights: TFloat | None,
+    include_last_offset: bool,
+    padding_idx: int,
+) -> tuple[Any, ...]:
+    """Here a negative `padding_idx` means that there is none."""
+    options = scale_grad_by_freq, mode, sparse, per_sample_weights, include_last_offset
+    return aten_embedding_bag(weight, indices, offsets, *options, padding_idx if padding_idx >= 0 else None)
 
 
 def _common_size(indices: Value, offsets: Value) -> Any:
