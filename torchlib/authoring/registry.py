@@ -41,7 +41,8 @@ def torch_op(
     choices = {key: value if isinstance(value, tuple) else (value,) for key, value in (when or {}).items()}
 
     def register(given: Callable[..., Any]) -> Callable[..., Any]:
-        function = given.function if isinstance(given, onnxscript.OnnxFunction) else inspect.unwrap(given)
+        function = given.function if isinstance(given, onnxscript.OnnxFunction) else given
+        function = function if trace_only else inspect.unwrap(function)  # a traced body keeps its decorators
         run = function if trace_only else scripted(function)
         _add(
             [
