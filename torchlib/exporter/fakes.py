@@ -30,7 +30,29 @@ def _histogram(mode: Any, _: Any, x: Any, bins: Any = 100, **kwargs: Any) -> Any
     return x.new_empty(count), x.new_empty(count + 1)
 
 
+def _geqrf(mode: Any, _: Any, a: Any) -> Any:
+    return a.new_empty(a.shape), a.new_empty(*a.shape[:-2], torch.sym_min(*a.shape[-2:]))
+
+
+def _lstsq(mode: Any, _: Any, a: Any, b: Any, rcond: Any = None, driver: str | None = None) -> Any:
+    """The residuals have the shape that they have at full rank."""
+    driver, (m, n) = (driver or "gelsy").lower(), a.shape[-2:]
+    is_vector = b.ndim == 1 or (b.ndim == a.ndim - 1 and b.shape == a.shape[:-1])
+    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-1] if is_vector else b.shape[:-2])
+    count, real = 1 if is_vector else b.shape[-1], a.dtype.to_real()
+    return (
+        a.new_empty([*batch, n] if is_vector else [*batch, n, count]),
+        a.new_empty([*batch, count] if driver != "gelsy" and m > n else [0], dtype=real),
+        a.new_empty([0] if driver == "gels" else a.shape[:-2], dtype=torch.int64),
+        a.new_empty(
+            [*a.shape[:-2], torch.sym_min(m, n)] if driver in ("gelsd", "gelss") else [0], dtype=real
+        ),
+    )
+
+
 _REPAIRS = {
+    aten.geqrf.default: _geqrf,
+    aten.linalg_lstsq.default: _lstsq,
     aten.unique_consecutive.default: _unique_consecutive,
     aten._ctc_loss.default: _ctc_loss,
     aten._ctc_loss.Tensor: _ctc_loss,
