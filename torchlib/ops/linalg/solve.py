@@ -1,0 +1,104 @@
+"""Inverses, square systems and determinants, all from LU."""
+
+import torch
+
+from torchlib.authoring import Value, aten, cast, iota, op, torch_op
+from torchlib.graph.value import same_size
+from torchlib.ops.linalg.lu import LU, lu, solve_lu
+from torchlib.ops.linalg.matrices import (
+    TMatrix,
+    check,
+    diagonal,
+    identity,
+    in_double,
+    narrow,
+    unless_empty,
+    widen,
+    zeros,
+)
+
+
+def inverse(a: Value) -> tuple[Value, Value]:
+    """The inverse and LAPACK's `info`."""
+    factors = lu(a)
+    return solve_lu(factors.packed, factors.order, identity(a, *a.shape[-2:])), factors.info
+
+
+def holds_vectors(a: Value, b: Value) -> bool:
+    """Whether PyTorch reads the right-hand side as vectors. It decides by the example's sizes."""
+    example = lambda size: size.hint if isinstance(size, Value) and size.hint is not None else size
+    alike = all(same_size(example(x), example(y)) for x, y in zip(a.shape, b.shape))
+    return b.rank == 1 or (b.rank == a.rank - 1 and alike)
+
+
+@torch_op("aten::linalg_inv_ex", trace_only=True)
+@in_double
+def aten_linalg_inv_ex(A: TMatrix, check_errors: bool = False) -> tuple[TMatrix, Value]:
+    result, info = inverse(A)
+    if check_errors:
+        check(info, "linalg.inv: the input is singular")
+    return result, info
+
+
+@torch_op(("aten::linalg_inv", "aten::inverse"), trace_only=True)
+def aten_linalg_inv(A: TMatrix) -> TMatrix:
+    return aten_linalg_inv_ex(A=A, check_errors=True)[0]
+
+
+@torch_op("aten::_linalg_solve_ex", trace_only=True)
+@in_double
+def aten_linalg_solve_ex(
+    A: TMatrix, B: TMatrix, left: bool = True, check_errors: bool = False
+) -> tuple[TMatrix, TMatrix, Value, Value]:
+    packed, pivots, info, order = lu(A)
+    if check_errors:
+        check(info, "linalg.solve: the input is singular")
+    if holds_vectors(A, B):
+        return op.Squeeze(solve_lu(packed, order, B[..., None], left), [-1]), packed, pivots, info
+    return solve_lu(packed, order, B, left), packed, pivots, info
+
+
+@torch_op("aten::linalg_solve", trace_only=True)
+def aten_linalg_solve(A: TMatrix, B: TMatrix, left: bool = True) -> TMatrix:
+    return aten_linalg_solve_ex(A=A, B=B, left=left, check_errors=True)[0]
+
+
+def _signed_pivots(factors: LU) -> Value:
+    """Their product is the determinant."""
+    exchanged = cast(factors.pivots, torch.int64) != iota(factors.packed.size(-1)) + 1
+    return diagonal(factors.packed) * (1 - 2 * cast(exchanged, torch.float64))
+
+
+@torch_op("aten::_linalg_det", trace_only=True)
+def aten_linalg_det_with_factors(A: TMatrix) -> tuple[TMatrix, TMatrix, Value]:
+    factors = lu(widen(A))
+    if A.dtype == torch.float32:  # the one dtype of ONNX Runtime's Det
+        (determinant,) = unless_empty(A, lambda: [op.Det(A)], zeros(A) + 1)
+    else:
+        determinant = narrow(aten.prod.dim_int(_signed_pivots(factors), -1), A)
+    return determinant, narrow(factors.packed, A), factors.pivots
+
+
+@torch_op(("aten::linalg_det", "aten::det"), trace_only=True)
+def aten_linalg_det(A: TMatrix) -> TMatrix:
+    return aten_linalg_det_with_factors(A)[0]
+
+
+@torch_op("aten::_linalg_slogdet", trace_only=True)
+@in_double
+def aten_linalg_slogdet_with_factors(A: TMatrix) -> tuple[TMatrix, Value, TMatrix, Value]:
+    factors = lu(A)
+    pivots = _signed_pivots(factors)
+    sign = aten.prod.dim_int(aten.sgn(pivots), -1)
+    return sign, aten.sum.dim_IntList(op.Log(op.Abs(pivots)), [-1]), factors.packed, factors.pivots
+
+
+@torch_op(("aten::linalg_slogdet", "aten::slogdet"), trace_only=True)
+def aten_linalg_slogdet(A: TMatrix) -> tuple[TMatrix, Value]:
+    return aten_linalg_slogdet_with_factors(A=A)[:2]
+
+
+@torch_op("aten::logdet", trace_only=True)
+def aten_logdet(self: TMatrix) -> TMatrix:
+    sign, logarithm = aten_linalg_slogdet(self)
+    return aten.log(sign) + logarithm
