@@ -93,10 +93,6 @@ def tables() -> dict[str, tuple[str, str]]:
             "digamma(x + 1) - log(x + 1), on the half line",
             half_line(2, lambda x: mp.digamma(x + 1) - mp.log(x + 1)),
         ),
-        "ERFCX": (
-            "erfcx(x) (x + 1/2), on the half line",
-            half_line(4, lambda x: mp.exp(x * x) * mp.erfc(x) * (x + 0.5)),
-        ),
         "ERFINV": ("erfinv(x) / x, in w = -log(1 - x^2)", series(0, 5, erfinv_ratio)),
         "ERFINV_TAIL": ("erfinv(x) / (x sqrt(w)), in log(w)", series(1.6, 3.6, erfinv_tail)),
         "ERFINV_FAR_TAIL": ("The same, until 1 - x is the smallest float64", series(3.6, 6.62, erfinv_tail)),

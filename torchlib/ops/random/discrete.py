@@ -20,8 +20,8 @@ from torchlib.authoring import (
     require,
     torch_op,
 )
+from torchlib.graph.numerics import anywhere
 from torchlib.ops.random.continuous import computed_in, digits, exponential, uniform
-from torchlib.ops.special.approximation import anywhere
 
 _RANDINT = tuple(f"aten::randint{o}" for o in ("", ".generator", ".low", ".low_generator"))
 _RANDINT_LIKE = tuple(

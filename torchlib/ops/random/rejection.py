@@ -6,8 +6,8 @@ from collections.abc import Callable
 import torch
 
 from torchlib.authoring import TFloat, Value, aten, broadcast, cast, full, loop, op, require, torch_op
+from torchlib.graph.numerics import anywhere
 from torchlib.ops.random.continuous import exponential, uniform
-from torchlib.ops.special.approximation import anywhere
 from torchlib.ops.special.gamma import positive_lgamma
 
 _MOST_ATTEMPTS = 100
@@ -62,7 +62,7 @@ def aten_sample_dirichlet(self: TFloat) -> TFloat:
 
 
 def _by_search(wanted: Value, first: Value, ratio: Callable[[Value], Value]) -> Value:
-    """For small means, invert the distribution function. P(0) is `first`, and P(k) / P(k - 1) is `ratio(k)`."""
+    """Inverts the distribution function. P(0) is `first`, and P(k) / P(k - 1) is `ratio(k)`."""
 
     def step(index: Value, mass: Value, left: Value, count: Value) -> list[Value]:
         mass = mass * ratio(cast(index + 1, torch.float64))

@@ -63,7 +63,7 @@ def resize(x: Value, axis: int, size: Size) -> Value:
 class Transform:
     """y[k] = scale * sum(x[j] * exp(sign * 2 pi i * j k / n)), for k below `count`.
 
-    The input may be real, and shorter than n. Outputs that nobody wants and inputs that are zero cost nothing,
+    The input may be real, and shorter than n. Unwanted outputs and absent inputs cost nothing,
     so the one-sided transforms need no code of their own.
     """
 
@@ -120,7 +120,7 @@ class Transform:
         return make_complex(y.real, op.Where(iota(self.count) * 2 % self.n == 0, 0, y.imag))
 
     def _factored(self, x: Value, factors: Sequence[Size]) -> Value:
-        """Along the last of two axes: fold it into a matrix, transform the columns, rotate, transform the rows."""
+        """Fold each row of `x` into a matrix, transform its columns, rotate, and transform its rows."""
         (batch, length), (radix, *others) = x.shape, factors
         if not others:
             return self._direct(x, 1)

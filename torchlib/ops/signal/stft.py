@@ -18,6 +18,7 @@ from torchlib.authoring import (
     to_pair,
     torch_op,
 )
+from torchlib.graph.numerics import anywhere
 from torchlib.ops.signal.dft import resize
 from torchlib.ops.signal.fft import (
     BY_LENGTH,
@@ -110,7 +111,6 @@ def aten_istft(
         _overlap_add(x, hop)[..., :covered][..., start:stop]
         for x in (_times(frames, window), op.Expand(window * window, [count, n_fft]))
     )
-    gaps = op.ReduceSum(cast(op.Abs(envelope) < 1e-11, torch.float32), keepdims=0)
-    require(gaps == 0, "the windows of istft must overlap so that their sum is nowhere zero")
+    require(~anywhere(op.Abs(envelope) < 1e-11), "the windows of istft must leave no gaps")
     result = signal / cast(envelope, signal.dtype if envelope.dtype.is_complex else signal.dtype.to_real())
     return result if length is None else resize(result, -1, length)

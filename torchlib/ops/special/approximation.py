@@ -2,31 +2,18 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
 
 import numpy as np
 import torch
 
 from torchlib.authoring import Value, cast, op
-
-
-def horner(x: Value, coefficients: Sequence[float]) -> Value:
-    """The polynomial with these coefficients, from the constant one upwards."""
-    total = cast(coefficients[-1], x.dtype)
-    for coefficient in reversed(coefficients[:-1]):
-        total = total * x + coefficient
-    return total
+from torchlib.graph.numerics import polynomial
 
 
 def blend(condition: Value, chosen: Value, otherwise: Value) -> Value:
     """Where, for alternatives that are finite where they are not taken. Five times faster on mixed masks."""
     weight = cast(condition, chosen.dtype)
     return weight * chosen + (1 - weight) * otherwise
-
-
-def anywhere(mask: Value) -> Value:
-    """Whether any element is set, as a 0-d value."""
-    return op.ReduceSum(cast(mask, torch.float32), keepdims=0) > 0
 
 
 def fraction(x: Value) -> Value:
@@ -52,4 +39,4 @@ class Series:
     def _at(self, t: Value) -> Value:
         negligible = abs(self.coefficients[0]) * torch.finfo(t.dtype).eps / 4
         kept = np.polynomial.chebyshev.chebtrim(self.coefficients, negligible)
-        return horner(t, np.polynomial.chebyshev.cheb2poly(kept).tolist())
+        return polynomial(t, np.polynomial.chebyshev.cheb2poly(kept).tolist())

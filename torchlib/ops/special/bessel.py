@@ -4,11 +4,10 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 
-import torch
-
 from torchlib.authoring import TO_FLOAT, TFloat, Value, op, torch_op
+from torchlib.graph.numerics import finite, polynomial
 from torchlib.ops.special import cephes, tables
-from torchlib.ops.special.approximation import blend, horner
+from torchlib.ops.special.approximation import blend
 
 _HANKEL_FROM = 5
 _K_SERIES_UP_TO = 2
@@ -16,7 +15,7 @@ _AIRY_SERIES_UP_TO = 2.09
 
 
 def _rational(x: Value, table: Sequence[Sequence[float]]) -> Value:
-    return horner(x, table[0]) / horner(x, table[1])
+    return polynomial(x, table[0]) / polynomial(x, table[1])
 
 
 def _with_hankel(x: Value, order: int, second_kind: bool, near: Callable[[Value], Value]) -> Value:
@@ -84,8 +83,8 @@ def aten_i0e(self: TFloat) -> TFloat:
 
 @torch_op(("aten::special_i1e", "prims::bessel_i1e"), promote=TO_FLOAT, trace_only=True)
 def aten_i1e(self: TFloat) -> TFloat:
-    size, largest = op.Abs(self), torch.finfo(self.dtype).max
-    ratio = op.Clip(self, -largest, largest) / (size + 3)
+    size = op.Abs(self)
+    ratio = finite(self) / (size + 3)
     return ratio * tables.I1.on_half_line(size) / op.Sqrt(size + 3)
 
 
@@ -145,8 +144,8 @@ def _airy_solution(power: int, first: float) -> list[float]:
 @torch_op("aten::special_airy_ai", promote=TO_FLOAT, trace_only=True)
 def aten_airy_ai(x: TFloat) -> TFloat:
     cube, size = x * x * x, op.Abs(x)
-    near = horner(cube, _airy_solution(0, 3 ** (-2 / 3) / math.gamma(2 / 3)))
-    near = near - x * horner(cube, _airy_solution(1, 3 ** (-1 / 3) / math.gamma(1 / 3)))
+    near = polynomial(cube, _airy_solution(0, 3 ** (-2 / 3) / math.gamma(2 / 3)))
+    near = near - x * polynomial(cube, _airy_solution(1, 3 ** (-1 / 3) / math.gamma(1 / 3)))
     zeta = 2 * size * op.Sqrt(size) / 3
     z, phase = 1 / zeta, zeta + math.pi / 4
     decay = _rational(z, cephes.AIRY_DECAY) * op.Exp(-zeta) / 2

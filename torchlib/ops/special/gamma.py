@@ -7,7 +7,8 @@ import operator
 import torch
 
 from torchlib.authoring import TO_FLOAT, TFloat, Value, branch, broadcast, cast, op, torch_op
-from torchlib.ops.special.approximation import anywhere, blend, fraction, horner
+from torchlib.graph.numerics import anywhere, polynomial
+from torchlib.ops.special.approximation import blend, fraction
 from torchlib.ops.special.tables import DIGAMMA, EULER_MACLAURIN, LGAMMA, STIRLING
 
 STIRLING_FROM = 8
@@ -65,7 +66,7 @@ def _trigamma(x: Value) -> Value:
     y = op.Max(x, 1 - x)
     inverses = [1 / (y + step) for step in range(7)]
     last = inverses.pop()
-    tail = last * (horner(last * last, [1, 1 / 6, -1 / 30, 1 / 42]) + last / 2)
+    tail = last * (polynomial(last * last, [1, 1 / 6, -1 / 30, 1 / 42]) + last / 2)
     total = functools.reduce(operator.add, (inverse * inverse for inverse in inverses), tail)
     pole = math.pi / op.Sin(math.pi * x)
     return op.Where(reflected, pole * pole - total, total)

@@ -21,7 +21,7 @@ from torchlib.authoring import (
     op,
     torch_op,
 )
-from torchlib.ops.special.approximation import anywhere, horner
+from torchlib.graph.numerics import anywhere, polynomial
 from torchlib.ops.special.gamma import STIRLING_FROM, positive_lgamma
 from torchlib.ops.special.tables import STIRLING, TEMME
 
@@ -72,9 +72,9 @@ def _continued_fraction(a: Value, x: Value, tolerance: float) -> Value:
 def _uniform_expansion(a: Value, x: Value, deviance: Value, sign: int) -> Value:
     """Temme's expansion for large a near x (DLMF 8.12): Q if `sign` is 1, and P if it is -1."""
     eta = op.Sign(x - a) * op.Sqrt(2 * op.Abs(deviance))
-    total = horner(eta, TEMME[-1])
+    total = polynomial(eta, TEMME[-1])
     for row in reversed(TEMME[:-1]):
-        total = total / a + horner(eta, row)
+        total = total / a + polynomial(eta, row)
     correction = op.Exp(-a * deviance) * total / op.Sqrt(2 * _PYTORCH_PI * a)
     return aten.erfc(sign * eta * op.Sqrt(a / 2)) / 2 + sign * correction
 

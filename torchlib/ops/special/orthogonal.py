@@ -1,4 +1,4 @@
-"""Orthogonal polynomials, by their three-term recurrences. The degree is truncated, and a negative one gives 0."""
+"""Orthogonal polynomials, by recurrence. The degree is truncated, and a negative one gives 0."""
 
 import math
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from torchlib.authoring import (
     op,
     torch_op,
 )
-from torchlib.ops.special.approximation import anywhere
+from torchlib.graph.numerics import anywhere
 
 Step = Callable[[Any, Value, Value], Value]
 """Polynomial k + 1, from k and polynomials k - 1 and k."""

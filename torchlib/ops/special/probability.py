@@ -3,19 +3,16 @@
 import math
 
 from torchlib.authoring import TO_FLOAT, TFloat, Value, aten, op, torch_op
+from torchlib.graph.compositions.error_function import positive_erfcx
 from torchlib.ops.special.approximation import Series
-from torchlib.ops.special.tables import ERFCX, ERFINV, ERFINV_FAR_TAIL, ERFINV_TAIL
+from torchlib.ops.special.tables import ERFINV, ERFINV_FAR_TAIL, ERFINV_TAIL
 
 _ROOT_HALF = math.sqrt(0.5)
 
 
-def _positive_erfcx(x: Value) -> Value:
-    return ERFCX.on_half_line(x) / (x + 0.5)
-
-
 @torch_op(("aten::special_erfcx", "prims::erfcx"), promote=TO_FLOAT)
 def aten_erfcx(self: TFloat) -> TFloat:
-    positive = _positive_erfcx(op.Abs(self))
+    positive = positive_erfcx(op.Abs(self))
     return op.Where(self < 0, 2 * op.Exp(self * self) - positive, positive)
 
 
@@ -27,7 +24,7 @@ def aten_ndtr(self: TFloat) -> TFloat:
 @torch_op("aten::special_log_ndtr", promote=TO_FLOAT)
 def aten_log_ndtr(self: TFloat) -> TFloat:
     t = self * _ROOT_HALF
-    scaled_tail = _positive_erfcx(op.Abs(t)) * 0.5
+    scaled_tail = positive_erfcx(op.Abs(t)) * 0.5
     return op.Where(self < 0, op.Log(scaled_tail) - t * t, aten.log1p(-scaled_tail * op.Exp(-t * t)))
 
 
