@@ -2,8 +2,9 @@
 
 import math
 
-from torchlib.authoring import TO_FLOAT, TFloat, Value, aten, op, torch_op
+from torchlib.authoring import TO_FLOAT, TFloat, Value, op, torch_op
 from torchlib.graph.compositions.error_function import positive_erfcx
+from torchlib.graph.numerics import log1p
 from torchlib.ops.special.approximation import Series
 from torchlib.ops.special.tables import ERFINV, ERFINV_FAR_TAIL, ERFINV_TAIL
 
@@ -18,14 +19,14 @@ def aten_erfcx(self: TFloat) -> TFloat:
 
 @torch_op("aten::special_ndtr", promote=TO_FLOAT)
 def aten_ndtr(self: TFloat) -> TFloat:
-    return (1 + aten.erf(self * _ROOT_HALF)) * 0.5
+    return (1 + op.Erf(self * _ROOT_HALF)) * 0.5
 
 
 @torch_op("aten::special_log_ndtr", promote=TO_FLOAT)
 def aten_log_ndtr(self: TFloat) -> TFloat:
     t = self * _ROOT_HALF
     scaled_tail = positive_erfcx(op.Abs(t)) * 0.5
-    return op.Where(self < 0, op.Log(scaled_tail) - t * t, aten.log1p(-scaled_tail * op.Exp(-t * t)))
+    return op.Where(self < 0, op.Log(scaled_tail) - t * t, log1p(-scaled_tail * op.Exp(-t * t)))
 
 
 def _erfinv_ratio(complement: Value, *tails: Series) -> Value:

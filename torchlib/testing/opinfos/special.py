@@ -1,5 +1,8 @@
 """The aliases, prims and scalar overloads of the special functions."""
 
+import functools
+from typing import Any
+
 import torch
 
 from torchlib.testing import opinfo
@@ -18,6 +21,11 @@ _POLYNOMIALS = [
     *("hermite_polynomial_h", "hermite_polynomial_he", "laguerre_polynomial_l", "legendre_polynomial_p"),
 ]
 
+
+def _with_number(function: Any, x: torch.Tensor, number: float) -> tuple[torch.Tensor, ...]:
+    return function(x, number), function(number / 8, x)
+
+
 OPINFOS = [
     *(opinfo(str(f), f, lambda make: [(make(3, 4, low=-1, high=2),)], _FLOATS) for f in _UNARY),
     *(opinfo(str(f), f, lambda make: [(make(3, 4, low=1), make(3, 4, low=0))], _FLOATS) for f in _BINARY),
@@ -25,7 +33,7 @@ OPINFOS = [
     *(
         opinfo(
             f"special.{name}.scalar",
-            lambda x, number, f=getattr(torch.special, name): (f(x, number), f(number / 8, x)),
+            functools.partial(_with_number, getattr(torch.special, name)),
             lambda make: [(make(3, 4), number) for number in (-1, 0, 3, 9.5, 20)],
             _FLOATS,
         )
