@@ -123,6 +123,8 @@ def aten_batch_norm(
     momentum: float,
     eps: float,
 ) -> TFloat:
+    if input.rank < 2:  # which PyTorch accepts if it is empty
+        return input
     used = (
         _batch_moments(input)
         if training
