@@ -3,7 +3,7 @@ TORCH ?= torch==2.13.0
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: nightly demo test lint
+.PHONY: bench nightly demo test lint
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -21,6 +21,9 @@ REPORT ?= build/nightly
 nightly: $(READY)
 	$(BIN)/python -m torchlib.testing $(if $(findstring --mode,$(ARGS)),,--mode static dynamic extreme) \
 		--report $(REPORT) $(addprefix --baseline ,$(wildcard $(REPORT)/results.json)) --fail-on regression $(ARGS)
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

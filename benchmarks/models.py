@@ -123,3 +123,50 @@ def llama(layers: int = 4) -> Case:
 
 
 REAL_MODELS = {build.__name__: build for build in (minilm, distilgpt2, t5, resnet, vit, whisper, llama)}
+
+
+def qwen3() -> Case:
+    sizes = {"hidden_size": 128, "intermediate_size": 256, "num_attention_heads": 4, "num_key_value_heads": 2}
+    config = transformers.Qwen3Config(vocab_size=1000, num_hidden_layers=3, head_dim=32, **sizes)
+    return text_case(transformers.Qwen3ForCausalLM(config), use_cache=False)
+
+
+def convnext() -> Case:
+    return image_case(transformers.ConvNextModel(transformers.ConvNextConfig(depths=[1, 1, 3, 1])), True)
+
+
+def mobilenet() -> Case:
+    return image_case(
+        transformers.MobileNetV2Model(transformers.MobileNetV2Config(initializer_range=0.2)), False
+    )
+
+
+class Shifted(torch.nn.Linear):
+    """Mixes each position with the one before, by writing through views."""
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        y = super().forward(x)
+        y[:, 1:, :16] += x[:, :-1, :16]
+        y[..., ::2].tanh_()
+        return y
+
+
+class Unusual(torch.nn.Linear):
+    """Calls ops that have no translation of their own."""
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        y = super().forward(x)
+        return torch.dstack([y[..., :32].fliplr(), torch.linalg.vecdot(x, y)[..., None].tanh() + y[..., 32:]])
+
+
+def _stack_of(layer: type[torch.nn.Linear]) -> Case:
+    model = torch.nn.Sequential(*(layer(64, 64) for _ in range(12))).eval()
+    return Case(model, lambda batch, length: (torch.randn(batch, length, 64),), (TEXT,))
+
+
+VARIED_MODELS = {
+    **{build.__name__: build for build in (qwen3, convnext, mobilenet)},
+    "writes through views": lambda: _stack_of(Shifted),
+    "decomposed ops": lambda: _stack_of(Unusual),
+}
+"""With random weights."""

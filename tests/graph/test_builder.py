@@ -93,3 +93,22 @@ def test_promotion_follows_pytorch():
 def test_complex_values_share_the_real_ops():
     mix = lambda z, w: (z.t()[1:] * (2 - 1j), torch.cat([z, w]) @ w.t(), z / w, z + 1, z == w)
     assert_matches(mix, tuple(torch.randn(2, 3, dtype=torch.complex64) for _ in range(2)))
+
+
+@pytest.mark.parametrize("bias", [False, True])
+def test_batch_norm_is_baked_into_a_convolution_that_nothing_else_reads(bias):
+    def network():
+        model = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3, bias=bias), torch.nn.BatchNorm2d(4)).eval()
+        for tensor in (model[1].weight, model[1].bias, model[1].running_mean, model[1].running_var):
+            tensor.data.uniform_(0.5, 2)
+        return model
+
+    model, other, x = network(), network(), torch.randn(2, 3, 5, 5)
+    assert op_types(assert_matches(model, (x,))) == ["Conv"]
+    program = export(model, (x,))
+    program.apply_weights(
+        {name: tensor for name, tensor in other.state_dict().items() if "batches" not in name}
+    )
+    torch.testing.assert_close(program(x)[0], other(x))
+    model.forward = lambda x: (model[1](y := model[0](x)), y)
+    assert op_types(assert_matches(model, (x,))) == ["Conv", "BatchNormalization"]

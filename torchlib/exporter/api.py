@@ -108,7 +108,7 @@ def export(
             overrides,
             expand,
             source_info,
-            transposes_weights=export_params and not keep_initializers_as_inputs,
+            bakes_weights=export_params and not keep_initializers_as_inputs,
             advance=progress.advance,
         )
         result = Program(*translate(program, options))

@@ -13,7 +13,7 @@ import torch
 from torch.export.graph_signature import ConstantArgument, InputKind
 
 from torchlib._torch import pytree
-from torchlib.graph.lowering import TRANSPOSED, Weight
+from torchlib.graph.stored import Derived
 
 _LARGEST_SINGLE_FILE = 1536 * 2**20
 """Of weights, in bytes. Protobuf stops at 2 GiB."""
@@ -25,12 +25,16 @@ class Program(torch.onnx.ONNXProgram):
         return super().__call__(*onnx_arguments(self.exported_program, args, kwargs))
 
     def apply_weights(self, state_dict: dict[str, torch.Tensor]) -> None:
-        initializers, unchanged = self.model.graph.initializers, dict(state_dict)
-        for name, value in initializers.items():
-            source, order = value.meta.get(TRANSPOSED, (None, ()))
-            if source in unchanged:
-                value.const_value = Weight(unchanged.pop(source).permute(order), name)
-        super().apply_weights(unchanged)
+        initializers = self.model.graph.initializers
+        derived = [
+            value.const_value for value in initializers.values() if isinstance(value.const_value, Derived)
+        ]
+        for tensor in derived:
+            tensor.sources.update(
+                (name, state_dict[name].detach()) for name in tensor.sources if name in state_dict
+            )
+        baked = {name for tensor in derived for name in tensor.sources}
+        super().apply_weights({name: tensor for name, tensor in state_dict.items() if name not in baked})
 
     def save(
         self,
@@ -88,7 +92,7 @@ def writable_path(destination: str | os.PathLike[str]) -> pathlib.Path:
 @contextlib.contextmanager
 def _weights_as(graph: ir.Graph, stored: bool, inputs: bool) -> Iterator[None]:
     """Constants that are part of the computation are always stored, and never inputs."""
-    weights = [v for v in graph.initializers.values() if isinstance(v.const_value.raw, torch.Tensor)]  # type: ignore[union-attr]
+    weights = [value for value in graph.initializers.values() if type(value.const_value) is not ir.Tensor]
     added = [value for value in weights if (inputs or not stored) and not value.is_graph_input()]
     initializers = dict(graph.initializers)
     graph.inputs.extend(added)

@@ -29,6 +29,7 @@ from torchlib.graph import dtypes
 from torchlib.graph.builder import Builder
 from torchlib.graph.control import close_scope
 from torchlib.graph.lowering import Lowering
+from torchlib.graph.stored import bake_weights
 from torchlib.graph.tensors import const, from_pair, to_pair
 from torchlib.graph.value import Value
 
@@ -48,7 +49,7 @@ class Options:
     overrides: Mapping[str, Callable[..., Any]] = dataclasses.field(default_factory=dict)
     expand: Collection[str] = ()
     source_info: bool = False
-    transposes_weights: bool = True
+    bakes_weights: bool = True
     advance: Callable[[], Any] = lambda: None
     """Called after each FX node."""
 
@@ -132,6 +133,8 @@ class _Translation:
             outputs = self._outputs(results)
             outputs += self._state(results, read(inputs), initial, outputs)
             close_scope([_boundary(y) for _, y in outputs])
+            if self.options.bakes_weights:
+                bake_weights(self.builder.root)
         return self._lower([name for name, _ in outputs], walker.values)
 
     def _input(self, spec: Any, example: Any) -> Any:
@@ -206,7 +209,6 @@ class _Translation:
             x.name or "" for x in root.shared.values() if isinstance(x, Value) and x.weight is not None
         ]
         lowering = Lowering(self.builder, naming.node_prefix, [*taken, *options.output_names, *weights])
-        lowering.transposes_weights = options.transposes_weights
         lowering.metadata = naming.source_metadata if options.source_info else None
         names = [*options.output_names, *map(lowering.unique, default_names[len(options.output_names) :])]
         graph = lowering.graph(root, "main")

@@ -7,25 +7,12 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 import torch
-from onnx_ir.tensor_adapters import TorchTensor
 
 from torchlib.graph import dtypes
 from torchlib.graph.builder import Builder
 from torchlib.graph.signatures import signature
-from torchlib.graph.value import Node, Scope, Value
-
-TRANSPOSED = "torchlib.transposed"
-"""The key in an initializer's `meta` of the weight's name and the order in which its axes are stored."""
-_BLOCK_BYTES = 1 << 22
-
-
-class Weight(TorchTensor):
-    def tofile(self, file: Any) -> None:
-        """In blocks, so that a transposed weight is never copied whole."""
-        if self.raw.is_contiguous():
-            return super().tofile(file)
-        for block in self.raw.split(max(1, _BLOCK_BYTES * len(self.raw) // self.nbytes)):
-            TorchTensor(block).tofile(file)
+from torchlib.graph.stored import Weight
+from torchlib.graph.value import Node, Scope, Value, count_uses
 
 
 class Lowering:
@@ -35,24 +22,10 @@ class Lowering:
         self.builder, self.prefix = builder, prefix
         self.make_value: Callable[..., ir.Value] = ir.Value
         self.metadata: Callable[[Any], dict[str, str]] | None = None
-        self.transposes_weights = True
         self.values: dict[int, ir.Value] = {}
         self.initializers: list[ir.Value] = []
         self._names = collections.Counter(reserved)
-        self._uses: collections.Counter[int] = collections.Counter()
-        self._count_uses(builder.root)
-
-    def _count_uses(self, scope: Scope) -> None:
-        self._uses.update(map(id, scope.outputs))
-        for node in reversed(scope.nodes):
-            if self._is_live(node):
-                self._uses.update(map(id, node.inputs))
-                for body in node.attributes.values():
-                    if isinstance(body, Scope):
-                        self._count_uses(body)
-
-    def _is_live(self, node: Node) -> bool:
-        return any(id(output) in self._uses for output in node.outputs)
+        self._uses = count_uses(builder.root)
 
     def unique(self, name: str) -> str:
         candidate = name
@@ -74,7 +47,7 @@ class Lowering:
 
     def body(self, scope: Scope) -> tuple[list[ir.Node], list[ir.Value]]:
         """The scope's nodes, and outputs that are each made by one of them."""
-        nodes = [self._node(n) for n in scope.nodes if self._is_live(n) and not self._store_transposed(n)]
+        nodes = [self._node(n) for n in scope.nodes if n.is_needed(self._uses)]
         outputs: dict[ir.Value, None] = {}
         for x in scope.outputs:
             lowered = self._value(x)
@@ -84,19 +57,6 @@ class Lowering:
                 lowered = copy
             outputs[lowered] = None
         return nodes, list(outputs)
-
-    def _store_transposed(self, node: Node) -> bool:
-        """A weight that is only ever transposed is stored so, as quantisers expect of MatMul's."""
-        source = node.inputs[0] if node.op_type == "Transpose" and "perm" in node.attributes else None
-        if source is None or source.weight is None or self._uses[id(source)] > 1 or id(source) in self.values:
-            return False
-        if not self.transposes_weights:
-            return False
-        result = node.outputs[0]
-        result.weight = source.weight.permute(node.attributes["perm"])  # a view, copied as it is written
-        result.name = self.unique(f"{source.name}.T")
-        self._value(result).meta[TRANSPOSED] = source.name, node.attributes["perm"]
-        return True
 
     def _node(self, node: Node) -> ir.Node:
         name = self.unique(node.name or f"{self.prefix(node.origin)}{node.op_type}")
@@ -146,12 +106,9 @@ class Lowering:
     def _value(self, x: Value) -> ir.Value:
         if id(x) not in self.values:
             value = self._declare(x, x.name or self.unique("const"))
-            stored = (
-                ir.Tensor(np.asarray(x.const), name=value.name)
-                if x.weight is None
-                else Weight(x.weight, value.name)
-            )
-            value.const_value = stored
+            stored: Any = ir.Tensor(x.const) if x.const is not None else x.weight
+            value.const_value = stored = Weight(stored) if isinstance(stored, torch.Tensor) else stored
+            stored.name = value.name
             self.initializers.append(value)
         return self.values[id(x)]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
@@ -46,6 +47,22 @@ class Node:
     """The FX node that was being translated."""
     metadata: dict[str, str] | None = None
 
+    def is_needed(self, uses: collections.Counter[int]) -> bool:
+        return any(id(output) in uses for output in self.outputs)
+
+
+def count_uses(scope: Scope, uses: collections.Counter[int] | None = None) -> collections.Counter[int]:
+    """By id, how often each value is an output or feeds a node that some output needs."""
+    uses = collections.Counter() if uses is None else uses
+    uses.update(map(id, scope.outputs))
+    for node in reversed(scope.nodes):
+        if node.is_needed(uses):
+            uses.update(map(id, node.inputs))
+            for body in node.attributes.values():
+                if isinstance(body, Scope):
+                    count_uses(body, uses)
+    return uses
+
 
 def _binary(op_type: str, reflected: bool = False) -> Callable[[Value, Any], Value]:
     def apply(self: Value, other: Any) -> Value:
@@ -68,8 +85,8 @@ class Value:
 
     node: Node | None = None
     const: np.ndarray | None = None
-    weight: torch.Tensor | None = None
-    """A parameter or buffer. It is stored under `name`, and never folded."""
+    weight: Any = None
+    """A parameter or buffer, or one derived from them. It is stored under `name`, and never folded."""
     name: str | None = None
     elements: tuple[Any, ...] | None = None
     """The entries of a 1-d list of sizes, where they are known one by one."""

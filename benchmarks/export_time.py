@@ -1,0 +1,87 @@
+"""How long exports take, and how much memory."""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+import torchlib
+from benchmarks.models import REAL_MODELS, VARIED_MODELS
+from benchmarks.timing import best_times, checked_runner, stock, with_table
+from torchlib.exporter.dynamic_shapes import without_names
+
+Row = dict[str, Any]
+
+
+def export(name: str) -> Row:
+    """Warm, from a module with dynamic shapes to an ONNXProgram. Each result is checked at other sizes."""
+    case = (REAL_MODELS | VARIED_MODELS)[name]()
+    model, args, shapes, programs = case.model, case.inputs(2, 7), case.dynamic_shapes, {}
+    torchlib.export(model, args, dynamic_shapes=shapes)
+
+    def timed(exporter: Any) -> Any:
+        return lambda: programs.update({exporter: exporter(model, args, dynamic_shapes=shapes)})
+
+    quick = {"torchlib": timed(torchlib.export)}
+    quick["capture"] = lambda: torch.export.export(model, args, dynamic_shapes=without_names(shapes))
+    times = best_times(quick, 0, 2) | best_times({"stock": timed(stock), "table": timed(with_table)}, 0, 1)
+    other = case.inputs(3, 11)
+    with torch.no_grad():
+        expected = model(*other)
+    for exporter in (torchlib.export, with_table):
+        checked_runner(programs[exporter], other, expected)
+    return {
+        "torchlib s": times["torchlib"],
+        "stock s": times["stock"],
+        "faster than stock": times["stock"] / times["torchlib"],
+        "of torch.export": times["torchlib"] / times["capture"],
+        "table of stock": times["table"] / times["stock"],
+    }
+
+
+def _in_a_new_process(code: str) -> float:
+    return float(subprocess.check_output([sys.executable, "-c", code], text=True))
+
+
+_IMPORT = """
+import time, onnx, onnx_ir, onnxruntime, onnxscript, sympy, torch, torch.onnx
+before = time.process_time()
+import torchlib
+print(time.process_time() - before)
+"""
+_MEMORY = """
+import resource, tempfile, torch, torchlib
+peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+torchlib.export(torch.nn.Linear(2, 2), (torch.ones(1, 2, 2),))
+model = torch.nn.Sequential(*(torch.nn.Linear(12000, 12000) for _ in range(4)))
+before = peak()
+with tempfile.TemporaryDirectory() as folder:
+    torchlib.export(model, (torch.ones(1, 2, 12000),), folder + "/model.onnx")
+print((peak() - before) * 1024 / (4 * 4 * 12000**2))
+"""
+
+
+class Chain(torch.nn.Module):
+    def __init__(self, nodes: int) -> None:
+        super().__init__()
+        self.steps = nodes // 3
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        for step in range(self.steps):
+            x = (x + step).tanh().t()
+        return x
+
+
+def costs() -> Iterator[tuple[str, float]]:
+    model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.ReLU(), torch.nn.Linear(8, 2)).eval()
+    x = torch.randn(2, 8)
+    times = best_times({"ours": lambda: torchlib.export(model, (x,)), "stock": lambda: stock(model, (x,))}, 0)
+    yield "Two-layer model, as a fraction of stock's time", times["ours"] / times["stock"]
+    yield "`import torchlib` after its dependencies, s", min(_in_a_new_process(_IMPORT) for _ in range(3))
+    yield "Extra peak memory to save 2.1 GiB of weights, as a fraction of them", _in_a_new_process(_MEMORY)
+    for nodes in (300, 3000, 30000):
+        captured = torch.export.export(Chain(nodes), (x,))
+        seconds = best_times({"": lambda captured=captured: torchlib.export(captured)}, 0, 2)[""]
+        yield f"Translating {nodes:,} nodes, ms a node", 1000 * seconds / nodes

@@ -1,0 +1,73 @@
+"""How fast the exported graphs run in ONNX Runtime."""
+
+import collections
+import contextlib
+import importlib
+import pkgutil
+import tempfile
+from typing import Any
+
+import onnx
+import torch
+
+import torchlib
+from benchmarks import workloads
+from benchmarks.models import REAL_MODELS
+from benchmarks.timing import best_times, checked_runner, session, stock
+from tests.helpers import Function
+
+Row = dict[str, Any]
+WORKLOADS = {
+    name: build
+    for module in pkgutil.iter_modules(workloads.__path__, f"{workloads.__name__}.")
+    for name, build in importlib.import_module(module.name).WORKLOADS.items()
+}
+_FUSED = ("FusedConv", "FusedGemm", "FusedMatMul", "LayerNorm", "Gelu")
+
+
+def workload(name: str) -> Row:
+    """Stock has no figure where it fails to export or gives a wrong result."""
+    function, args = WORKLOADS[name]()
+    model = function.eval() if isinstance(function, torch.nn.Module) else Function(function)
+    eager = torch.no_grad()(lambda: model(*args))
+    rivals = {"eager": eager, "torchlib": checked_runner(torchlib.export(model, args), args, eager())}
+    with contextlib.suppress(Exception):
+        rivals["stock"] = checked_runner(stock(model, args), args, eager())
+    times = best_times(rivals, 0.6)
+    return {
+        "torchlib ms": 1000 * times["torchlib"],
+        "faster than stock": times["stock"] / times["torchlib"] if "stock" in times else None,
+        "of eager": times["torchlib"] / times["eager"],
+    }
+
+
+def model(name: str) -> Row:
+    """Exported with dynamic shapes, and run on one input of 256 tokens or one picture."""
+    case = REAL_MODELS[name]()
+    example, args = case.inputs(2, 7), case.inputs(1, 8 if name == "resnet" else 256)
+    ours, theirs = (
+        export(case.model, example, dynamic_shapes=case.dynamic_shapes) for export in (torchlib.export, stock)
+    )
+    with torch.no_grad():
+        expected = case.model(*args)
+    runs = best_times({p: checked_runner(p, args, expected) for p in (ours, theirs)}, 3, 5)
+    with tempfile.TemporaryDirectory() as folder:
+        paths = {ours: f"{folder}/ours.onnx", theirs: f"{folder}/theirs.onnx"}
+        for program, path in paths.items():
+            program.save(path, external_data=True)
+        loads = best_times({p: lambda path=path: session(path) for p, path in paths.items()}, 0)
+        session(paths[ours], f"{folder}/optimised.onnx")
+        optimised = onnx.load(f"{folder}/optimised.onnx", load_external_data=False).graph.node
+    fused = collections.Counter(
+        "Conv+activation" if is_activated else node.op_type
+        for node in optimised
+        if (is_activated := any(a.name == "activation" for a in node.attribute) and "Conv" in node.op_type)
+        or any(part in node.op_type for part in _FUSED)
+    )
+    return {
+        "faster than stock": runs[theirs] / runs[ours],
+        "loading, of stock": loads[ours] / loads[theirs],
+        "nodes": len(ours.model.graph),
+        "stock's nodes": len(theirs.model.graph),
+        "fused by ONNX Runtime": ", ".join(f"{count} {op_type}" for op_type, count in sorted(fused.items())),
+    }
