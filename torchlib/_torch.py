@@ -8,6 +8,7 @@ from unittest import mock
 
 import sympy
 import torch
+import torch.nn.modules.linear_cross_entropy  # defines the torch_nn ops, which PyTorch leaves until first use
 from torch import _VF as native_functions
 from torch import _check as check
 from torch._decomp import decomposition_table

@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import onnxruntime
 import torch
@@ -122,7 +123,14 @@ def load(program: torch.onnx.ONNXProgram, settings: Settings) -> Model:
     if settings.runtime == "onnxruntime":
         program.initialize_inference_session(_session)
     run = program if settings.runtime == "onnxruntime" else program.call_reference
-    return lambda samples: run(*(tensor.contiguous() for tensor in inputs(samples)))
+    from_numpy = torch.from_numpy
+
+    def model(samples: Sequence[Sample]) -> Sequence[torch.Tensor]:
+        # PyTorch does not know the NumPy type in which ONNX Runtime returns uint64.
+        with mock.patch("torch.from_numpy", lambda array: from_numpy(array.view(array.dtype.name))):
+            return run(*(tensor.contiguous() for tensor in inputs(samples)))
+
+    return model
 
 
 def _session(model: str | bytes) -> onnxruntime.InferenceSession:

@@ -1,6 +1,24 @@
-from torchlib.testing import plant
+import math
+
+from torch import Tensor
+
+from torchlib.testing import Sample, judge, plant, skip
+
+
+def moments(_: Sample, spread: Tensor, mean: Tensor) -> list[Tensor]:
+    """PyTorch's running mean of a row with an infinity is that or NaN, depending on where it stands."""
+    return [spread, mean.where(mean.isfinite(), math.nan)]
+
 
 RULES = [
+    skip(
+        "unique",
+        matcher=lambda s: s.kwargs.get("dim") is not None and s.input.isnan().any(),
+        modes="extreme",
+        reason="PyTorch sorts the slices with a comparison that NaN makes inconsistent",
+    ),
+    judge(["var_mean*", "std_mean*"], moments),
+    plant(["quantile", "nanquantile", "cdist", "dist", "norm", "isin", "unique*", "_segment_reduce.*"]),
     plant(["sum", "nansum", "prod", "mean", "nanmean", "var", "std", "var_mean", "std_mean"]),
     plant(["amax", "amin", "aminmax", "argmax", "argmin", "max.reduction_*", "min.reduction_*"]),
     plant(["all", "any", "count_nonzero", "cumsum", "cumprod", "logsumexp", "logcumsumexp"]),
