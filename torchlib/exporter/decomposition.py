@@ -124,6 +124,7 @@ def _trace(target: Any, leaves: tuple[Any, ...], structure: Any, _: Any) -> Deco
         args, kwargs = pytree.tree_unflatten(
             [x[0] if isinstance(x, tuple) else next(remaining) for x in leaves], structure
         )
+        args = [list(x) if isinstance(x, list) else x for x in args]  # FX's lists are immutable
         function = decomposer(target)
         result = function(*args, **kwargs) if function else NotImplemented
         if result is NotImplemented:

@@ -13,7 +13,7 @@ import torch
 from torchlib.authoring import aten, known, op, require, size_max
 from torchlib.errors import UnsupportedError
 from torchlib.exporter.aliasing import plain, viewed_input
-from torchlib.exporter.symbols import Symbols
+from torchlib.exporter.symbols import SYMBOLIC, Symbols
 from torchlib.graph.value import Value
 from torchlib.ops.shape.axes import inverse_order
 
@@ -23,6 +23,22 @@ LAYOUT_QUERIES = {"aten::sym_stride.int", "aten::sym_storage_offset"}
 
 _GENERIC_SIZE = 5040
 """Stands in for every dynamic size, as one of 0 or 1 in the example would leave the order of axes open."""
+
+
+def query_layout(node: torch.fx.Node, symbols: Symbols) -> Any:
+    """A stride or an offset, as in the trace. One that depends on data is unknown, and cannot be checked."""
+    number = node.meta["val"]
+    if isinstance(number, int):
+        return number
+    return 0 if _is_only_checked(node) else symbols.evaluate(number.node.expr)
+
+
+def _is_only_checked(node: torch.fx.Node) -> bool:
+    is_number = lambda user: type(user.meta.get("val")) in SYMBOLIC
+    return all(
+        user.target is torch.ops.aten._assert_scalar.default or (is_number(user) and _is_only_checked(user))
+        for user in node.users
+    )
 
 
 def owner_of(node: torch.fx.Node) -> torch.fx.Node:

@@ -18,7 +18,7 @@ from torchlib.exporter.aliasing import Cell, NotTrackedError, View, ViewOp, read
 from torchlib.exporter.autocast import call_with_autocast
 from torchlib.exporter.control_flow import HIGHER_ORDER
 from torchlib.exporter.decomposition import decompose, decomposer
-from torchlib.exporter.strides import LAYOUT_QUERIES, STRIDED, Memory, owner_of
+from torchlib.exporter.strides import LAYOUT_QUERIES, STRIDED, Memory, owner_of, query_layout
 from torchlib.exporter.symbols import SYMBOLIC, Symbols
 from torchlib.exporter.weights import constant
 from torchlib.graph import dtypes
@@ -96,7 +96,7 @@ class Walker:
             ]
         args, kwargs = map_arg((node.args, node.kwargs), lambda source: _argument(env[source], source))
         if name_of(target) in LAYOUT_QUERIES:
-            return self.symbols.evaluate(expected.node.expr) if type(expected) in SYMBOLIC else expected
+            return query_layout(node, self.symbols)
         if name_of(target) in STRIDED and name_of(target) not in self.overrides:
             return self._address_memory(node, env, args, kwargs)
         if aliasing.written_arguments(target):
@@ -106,6 +106,8 @@ class Walker:
         else:
             result = self.call(target, args, kwargs)
         result = self.symbols.reconcile(result, expected)
+        if target is torch.ops.aten.masked_select.default:
+            _lift_false_bound(node, self.symbols)
         return (
             self._hold(node, env, target, args, kwargs, result)
             if self.tracks_views
@@ -220,6 +222,13 @@ def _own(value: Any, expected: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_own(*pair) for pair in zip(value, expected or [None] * len(value))]
     return Cell(value) if isinstance(value, Value) and type(expected) not in SYMBOLIC else value
+
+
+def _lift_false_bound(selection: torch.fx.Node, symbols: Symbols) -> None:
+    """The trace asserts that no more is selected than the input holds, though the mask may broadcast it."""
+    count, held = selection.meta["val"].numel(), selection.args[0].meta["val"].numel()
+    if isinstance(held, int) and isinstance(count, torch.SymInt):
+        symbols.define(count <= held, True)
 
 
 def _argument(held: Any, source: torch.fx.Node) -> Any:

@@ -5,20 +5,16 @@ from typing import Any
 
 import torch
 
-from torchlib.graph import dtypes, opsets
+from torchlib.graph import dtypes
 from torchlib.graph.context import builder, op
-from torchlib.graph.control import branch
-from torchlib.graph.legalise import composition, native
+from torchlib.graph.control import branch, loop
+from torchlib.graph.legalise import composition, downgrade, native
 from torchlib.graph.tensors import cast, full, iota, is_static, known, reshape, size_min
 from torchlib.graph.value import Value
 
 _LONG_ROW = 16
 """From here on, sorting the rows to add costs less than scattering their elements."""
 _MANY_ELEMENTS = 1 << 14
-
-
-def _exists(op_type: str, *inputs: Value, reduction: str) -> bool:
-    return opsets.expressible(op_type, inputs, {"reduction": reduction}, builder().opset)
 
 
 @composition("ScatterElements", distrust=dtypes.FLOATS | dtypes.BOOL)
@@ -29,8 +25,6 @@ def _scatter_elements(x: Value, index: Value, updates: Value, axis: int = 0, red
     def with_nans(result: Value) -> Value:
         return op.Where(scatter(op.IsNaN(x), op.IsNaN(updates), "add"), math.nan, result)
 
-    if not _exists("ScatterElements", x, index, updates, reduction=reduction):
-        return None
     if x.dtype == torch.bool:  # adding is `or`, and multiplying is `and`
         return scatter(x, updates, {"max": "add", "min": "mul"}.get(reduction, reduction))
     if x.dtype in dtypes.HALVES and reduction != "none":
@@ -43,11 +37,30 @@ def _scatter_elements(x: Value, index: Value, updates: Value, axis: int = 0, red
     return branch(may_hold_nan, lambda: with_nans(result), lambda: result)
 
 
+@downgrade("ScatterElements")
+def _in_rounds(x: Value, index: Value, updates: Value, reduction: str, axis: int = 0) -> Value:
+    """Each round takes one of the updates that wait for a place, so that no write repeats."""
+    names = {"add": "Or", "mul": "And", "max": "Or", "min": "And"} if x.dtype == torch.bool else {}
+    combine = getattr(op, names.get(reduction, reduction.title()))
+
+    def one_round(_: Value, flat: Value, slots: Value, waiting: Value) -> list[Value]:
+        turns = iota(slots.size(0))
+        won = op.Gather(op.ScatterElements(full([x.numel], 0, torch.int64), slots, turns), slots) == turns
+        places, values = op.Compress(slots, won), op.Compress(waiting, won)
+        flat = op.ScatterElements(flat, places, combine(op.Gather(flat, places), values))
+        return [flat, op.Compress(slots, ~won), op.Compress(waiting, ~won)]
+
+    slots = op.GatherElements(reshape(iota(x.numel), x.shape), index, axis=axis)
+    state = [reshape(y, [-1]) for y in (x, slots, updates)]
+    return reshape(
+        loop(None, one_round, state, proceed=lambda _, s, __: s.size(0) > 0, resizes=True)[0], x.shape
+    )
+
+
+@downgrade("ScatterND")
 @composition("ScatterND", distrust=dtypes.ALL)
-def _scatter_nd(x: Value, indices: Value, updates: Value, reduction: str = "none") -> Value | None:
+def _scatter_nd(x: Value, indices: Value, updates: Value, reduction: str = "none") -> Value:
     """The kernel shares the updates among threads, which lose some of those that go to one place."""
-    if not _exists("ScatterND", x, indices, updates, reduction=reduction):
-        return None
     if reduction == "none":
         return native("ScatterND", x, indices, updates)
     depth = int(indices.size(-1))
@@ -56,7 +69,7 @@ def _scatter_nd(x: Value, indices: Value, updates: Value, reduction: str = "none
     numbered = reshape(iota(table.size(0)), x.shape[:depth])
     slots = op.GatherND(numbered, reshape(indices, [count, depth]))
     is_small = known(width < _LONG_ROW) or (is_static(count, width) and count * width < _MANY_ELEMENTS)
-    if reduction != "add" or not x.dtype.is_floating_point or is_small:
+    if reduction != "add" or not x.dtype.is_floating_point or is_small or builder().opset < 16:
         return reshape(_scatter_rows(table, slots, rows, reduction), x.shape)
     wide = torch.promote_types(x.dtype, torch.float32)
     return cast(reshape(_add_rows(cast(table, wide), slots, cast(rows, wide)), x.shape), x.dtype)

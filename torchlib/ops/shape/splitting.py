@@ -4,11 +4,13 @@ import itertools
 from collections.abc import Sequence
 
 from torchlib.authoring import (
+    Int64,
     Size,
     Sizes,
     TAny,
     UnsupportedError,
     Value,
+    as_size,
     op,
     require,
     size_max,
@@ -68,6 +70,13 @@ def aten_tensor_split_sections(self: TAny, sections: int, dim: int = 0) -> Seque
 @torch_op("aten::tensor_split.indices", trace_only=True)
 def aten_tensor_split(self: TAny, indices: Sizes, dim: int = 0) -> Sequence[TAny]:
     return [aten_slice(self, dim, *bounds) for bounds in itertools.pairwise([None, *indices, None])]
+
+
+@torch_op("aten::tensor_split.tensor_indices_or_sections", trace_only=True)
+def aten_tensor_split_at(self: TAny, indices: Int64, dim: int = 0) -> Sequence[TAny]:
+    if not indices.rank:
+        return aten_tensor_split_sections(self, int(indices), dim)
+    return aten_tensor_split(self, [as_size(indices[at]) for at in range(indices.size(0))], dim)
 
 
 @torch_op("aten::unbind.int", trace_only=True)

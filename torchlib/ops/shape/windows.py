@@ -72,7 +72,7 @@ def aten_as_strided_scatter(
     return reshape(op.ScatterElements(flat(self), flat(positions), flat(cast(src, self.dtype))), self.shape)
 
 
-@torch_op("aten::resize", trace_only=True)
+@torch_op("aten::resize", trace_only=True, when={"memory_format": (None, str(torch.contiguous_format))})
 def aten_resize(self: TAny, size: Sizes) -> TAny:
     """What PyTorch would leave uninitialised is zero."""
     return reshape(op.Pad(flat(self), [0, math.prod(size) - self.numel], const(0, self.dtype)), size)
