@@ -23,6 +23,8 @@ from torchlib.graph.compositions.activations import gate, logit_of
 from torchlib.graph.numerics import select
 from torchlib.ops.elementwise.names import with_prim, with_scalar, with_scalar_and_prim
 
+_DEGREE, _RADIAN = math.pi / 180, 180 / math.pi
+
 one_to_one(__name__, TNumber, {with_prim("neg"): "Neg", with_prim("abs"): "Abs"}, promote=COMMON)
 one_to_one(__name__, TBool, {with_scalar_and_prim("mul"): "And"}, promote=COMMON)
 
@@ -89,9 +91,9 @@ def aten_sign(self: TOrdered) -> TOrdered:
 
 @torch_op("aten::deg2rad", promote=TO_FLOAT)
 def aten_deg2rad(self: TFloat) -> TFloat:
-    return self * (math.pi / 180)
+    return self * _DEGREE
 
 
 @torch_op("aten::rad2deg", promote=TO_FLOAT)
 def aten_rad2deg(self: TFloat) -> TFloat:
-    return self * (180 / math.pi)
+    return self * _RADIAN
