@@ -1,0 +1,89 @@
+"""BERT, a Llama-style decoder and a ResNet at each opset, and in a second runtime."""
+
+import functools
+
+import onnx
+import pytest
+import torch
+import transformers
+from torch.utils import _pytree as pytree
+
+import torchlib
+from benchmarks.models import image_case, llama, text_case
+from tests.helpers import assert_matches, op_types
+from torchlib.exporter.capture import capture
+from torchlib.graph.signatures import NEWEST_OPSET
+
+OPSETS = [13, 17, 18, 20, 23, NEWEST_OPSET]
+
+
+def bert():
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 4, "num_hidden_layers": 2}
+    return text_case(transformers.BertModel(transformers.BertConfig(vocab_size=500, **sizes)))
+
+
+def resnet():
+    config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[16, 32], depths=[1, 2])
+    return image_case(transformers.ResNetForImageClassification(config), resizable=True)
+
+
+MODELS = {"bert": bert, "llama": lambda: llama(layers=1), "resnet": resnet}
+
+
+@functools.cache
+def captured(name):
+    case = MODELS[name]()
+    return case, capture(case.model, case.inputs(2, 7), {}, case.dynamic_shapes)
+
+
+def expected(case, inputs):
+    with torch.no_grad():
+        return tuple(pytree.tree_leaves(case.model(*inputs)))
+
+
+@pytest.mark.parametrize("opset", OPSETS)
+@pytest.mark.parametrize("name", MODELS)
+def test_each_opset_is_emitted_directly(name, opset):
+    case, exported = captured(name)
+    program = torchlib.export(exported, opset_version=opset)
+    proto = program.model_proto
+    onnx.checker.check_model(proto, full_check=True)
+    assert [(entry.domain, entry.version) for entry in proto.opset_import] == [("", opset)]
+    assert proto.ir_version == onnx.helper.find_min_ir_version_for(proto.opset_import)
+    for inputs in (case.inputs(3, 11), case.inputs(1, 1)):
+        torch.testing.assert_close(program(*inputs), expected(case, inputs), rtol=1e-4, atol=1e-4)
+    if name == "llama":
+        assert ({"Attention", "RMSNormalization", "RotaryEmbedding"} <= set(op_types(program))) == (opset >= 23)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_openvino_agrees(name, tmp_path):
+    openvino = pytest.importorskip("openvino")
+    case, exported = captured(name)
+    torchlib.export(exported, f=tmp_path / "model.onnx")
+    compiled = openvino.Core().compile_model(tmp_path / "model.onnx", "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    inputs = case.inputs(3, 11)
+    actual = compiled([x.numpy() for x in pytree.tree_leaves(inputs)]).to_tuple()
+    torch.testing.assert_close(tuple(map(torch.from_numpy, actual)), expected(case, inputs), rtol=1e-4, atol=1e-4)
+
+
+def test_chosen_function_ops_are_expanded():
+    model = torch.nn.Sequential(torch.nn.LayerNorm(6), torch.nn.GELU(), torch.nn.GELU("tanh"))
+    program = assert_matches(model, (torch.randn(2, 6) + 20,), expand=["LayerNormalization", "Gelu"], tolerance=1e-5)
+    assert not {"LayerNormalization", "Gelu"} & set(op_types(program))
+    with pytest.raises(ValueError, match="Conv"):
+        torchlib.export(model, (torch.randn(2, 6),), expand=["Conv"])
+
+
+def test_an_op_that_is_too_new_names_the_lowest_opset_that_works():
+    warp = lambda x, grid: torch.nn.functional.grid_sample(x, grid, align_corners=False)
+    args = torch.randn(1, 2, 4, 4), torch.rand(1, 3, 3, 2)
+    with pytest.raises(torchlib.ExportError, match="opset 16"):
+        assert_matches(warp, args, opset_version=13)
+    assert_matches(warp, args, opset_version=16)
+
+
+def test_empty_tensors_keep_their_shape_at_opset_13():
+    fold = lambda x: x.reshape(x.shape[1], 2, x.shape[0], x.shape[2] // 2).tril()
+    axes = [{0: "a", 1: "b"}]
+    assert_matches(fold, (torch.randn(2, 3, 4),), (torch.randn(0, 3, 4),), (torch.randn(0, 0, 4),), dynamic=axes, opset_version=13)
