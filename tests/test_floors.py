@@ -6,7 +6,16 @@ import pathlib
 import torchlib
 
 PACKAGE = pathlib.Path(torchlib.__file__).parent
-FLOORS = {"graph": 1, "authoring": 2, "ops": 3, "exporter": 4, "cli": 5, "testing": 5, "__init__": 5, "__main__": 5}
+FLOORS = {
+    "graph": 1,
+    "authoring": 2,
+    "ops": 3,
+    "exporter": 4,
+    "cli": 5,
+    "testing": 5,
+    "__init__": 5,
+    "__main__": 5,
+}
 
 
 def imports():
@@ -22,7 +31,9 @@ def test_no_import_runs_upwards():
     upwards = [
         (str(path), name)
         for path, name in imports()
-        if name[0] == "torchlib" and name[1:] and FLOORS.get(name[1], 0) > FLOORS.get(path.parts[0].removesuffix(".py"), 0)
+        if name[0] == "torchlib"
+        and name[1:]
+        and FLOORS.get(name[1], 0) > FLOORS.get(path.parts[0].removesuffix(".py"), 0)
     ]
     assert upwards == []
 
@@ -32,6 +43,10 @@ def test_private_names_and_the_competitor_stay_out():
         (str(path), name)
         for path, name in imports()
         if "function_libs" in name
-        or (name[0] not in ("torchlib", "__future__") and any(part.startswith("_") for part in name) and not path.name.startswith("_"))
+        or (
+            name[0] not in ("torchlib", "__future__")
+            and any(part.startswith("_") for part in name)
+            and not path.name.startswith("_")
+        )
     ]
     assert strays == []

@@ -112,3 +112,23 @@ def test_batch_norm_is_baked_into_a_convolution_that_nothing_else_reads(bias):
     torch.testing.assert_close(program(x)[0], other(x))
     model.forward = lambda x: (model[1](y := model[0](x)), y)
     assert op_types(assert_matches(model, (x,))) == ["Conv", "BatchNormalization"]
+
+
+@pytest.mark.parametrize("opset", [20, 23])
+def test_hand_written_layers_are_fused_only_where_they_fit(opset):
+    def rotate(x, angles):
+        return x * angles.cos() + torch.cat([-x[..., 2:], x[..., :2]], -1) * angles.sin()
+
+    def layers(x, angles, weight):
+        normalise = lambda dim: weight * (x * torch.rsqrt(x.pow(2).mean(dim, keepdim=True) + 1e-6))
+        repeated, unrelated = torch.cat([angles, angles], -1), torch.cat([angles, angles * 2], -1)
+        return normalise(-1), normalise(1), rotate(x, repeated[None, None]), rotate(x, unrelated[None, None])
+
+    make = lambda batch, length: (torch.randn(batch, 3, length, 4), torch.randn(length, 2), torch.randn(4))
+    axes = [{0: "batch", 2: "length"}, {0: "length"}, None]
+    program = assert_matches(
+        layers, make(2, 5), make(1, 1), make(0, 2), make(2, 0), dynamic=axes, opset_version=opset
+    )
+    assert [op_types(program).count(name) for name in ("RMSNormalization", "RotaryEmbedding")] == [
+        opset >= 23
+    ] * 2

@@ -1,6 +1,7 @@
 """BERT, a Llama-style decoder and a ResNet at each opset, and in a second runtime."""
 
 import functools
+import sys
 
 import onnx
 import pytest
@@ -53,37 +54,56 @@ def test_each_opset_is_emitted_directly(name, opset):
     for inputs in (case.inputs(3, 11), case.inputs(1, 1)):
         torch.testing.assert_close(program(*inputs), expected(case, inputs), rtol=1e-4, atol=1e-4)
     if name == "llama":
-        assert ({"Attention", "RMSNormalization", "RotaryEmbedding"} <= set(op_types(program))) == (opset >= 23)
+        assert ({"Attention", "RMSNormalization", "RotaryEmbedding"} <= set(op_types(program))) == (
+            opset >= 23
+        )
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_openvino_agrees(name, tmp_path):
+def test_openvino_agrees(name, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "openvino_telemetry", None)  # which would report the import to Intel
     openvino = pytest.importorskip("openvino")
     case, exported = captured(name)
     torchlib.export(exported, f=tmp_path / "model.onnx")
-    compiled = openvino.Core().compile_model(tmp_path / "model.onnx", "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    compiled = openvino.Core().compile_model(
+        tmp_path / "model.onnx", "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
+    )
     inputs = case.inputs(3, 11)
     actual = compiled([x.numpy() for x in pytree.tree_leaves(inputs)]).to_tuple()
-    torch.testing.assert_close(tuple(map(torch.from_numpy, actual)), expected(case, inputs), rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(
+        tuple(map(torch.from_numpy, actual)), expected(case, inputs), rtol=1e-4, atol=1e-4
+    )
 
 
 def test_chosen_function_ops_are_expanded():
     model = torch.nn.Sequential(torch.nn.LayerNorm(6), torch.nn.GELU(), torch.nn.GELU("tanh"))
-    program = assert_matches(model, (torch.randn(2, 6) + 20,), expand=["LayerNormalization", "Gelu"], tolerance=1e-5)
+    program = assert_matches(
+        model, (torch.randn(2, 6) + 20,), expand=["LayerNormalization", "Gelu"], tolerance=1e-5
+    )
     assert not {"LayerNormalization", "Gelu"} & set(op_types(program))
     with pytest.raises(ValueError, match="Conv"):
         torchlib.export(model, (torch.randn(2, 6),), expand=["Conv"])
 
 
 def test_an_op_that_is_too_new_names_the_lowest_opset_that_works():
-    warp = lambda x, grid: torch.nn.functional.grid_sample(x, grid, align_corners=False)
-    args = torch.randn(1, 2, 4, 4), torch.rand(1, 3, 3, 2)
-    with pytest.raises(torchlib.ExportError, match="opset 16"):
-        assert_matches(warp, args, opset_version=13)
-    assert_matches(warp, args, opset_version=16)
+    @torchlib.torch_op("aten::cumprod", trace_only=True)
+    def newest(self, dim: int):
+        return torchlib.op.CumProd(self, dim)
+
+    args = (torch.randn(4),)
+    with pytest.raises(torchlib.ExportError, match="CumProd needs opset 26"):
+        assert_matches(lambda x: x.cumprod(0), args, opset_version=13)
+    assert_matches(lambda x: x.cumprod(0), args, opset_version=26)
 
 
 def test_empty_tensors_keep_their_shape_at_opset_13():
     fold = lambda x: x.reshape(x.shape[1], 2, x.shape[0], x.shape[2] // 2).tril()
     axes = [{0: "a", 1: "b"}]
-    assert_matches(fold, (torch.randn(2, 3, 4),), (torch.randn(0, 3, 4),), (torch.randn(0, 0, 4),), dynamic=axes, opset_version=13)
+    assert_matches(
+        fold,
+        (torch.randn(2, 3, 4),),
+        (torch.randn(0, 3, 4),),
+        (torch.randn(0, 0, 4),),
+        dynamic=axes,
+        opset_version=13,
+    )

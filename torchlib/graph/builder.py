@@ -82,8 +82,9 @@ class Builder:
         if any(isinstance(x, Complex) for x in inputs) or attributes.get("to") in dtypes.COMPLEX:
             return emit_complex(op_type, inputs, attributes)
         _check_agreement(op_type, inputs)
-        if op_type in REWRITES and (simpler := REWRITES[op_type](*inputs, **attributes)) is not None:
-            return simpler
+        for rule in REWRITES.get(op_type, ()):
+            if (simpler := rule(*inputs, **attributes)) is not None:
+                return simpler
         return self.add(op_type, inputs, attributes, trusted)
 
     def add(

@@ -13,12 +13,13 @@ from torchlib.graph.signatures import pack
 from torchlib.graph.tensors import const, is_static
 from torchlib.graph.value import INT64_MAX, Value, entries, same_dims, same_size
 
-REWRITES: dict[str, Callable[..., Any]] = {}
+REWRITES: dict[str, list[Callable[..., Any]]] = {}
 
 
 def rewrite(*op_types: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def register(rule: Callable[..., Any]) -> Callable[..., Any]:
-        REWRITES.update(dict.fromkeys(op_types, rule))
+        for op_type in op_types:
+            REWRITES.setdefault(op_type, []).append(rule)
         return rule
 
     return register
@@ -184,6 +185,12 @@ def _squeeze(x: Value, axes: Value | None = None) -> Value | None:
 def _unsqueeze(x: Value, axes: Value) -> Value | None:
     if entries(axes) == ():
         return x
+    inner = x.made_by("Unsqueeze")
+    if inner and x.dims is not None and axes.const is not None and inner.inputs[1].const is not None:
+        rank = x.rank + axes.const.size
+        added = [axis % rank for axis in axes.const.tolist()]
+        kept = [axis for axis in range(rank) if axis not in added]
+        return op.Unsqueeze(inner.inputs[0], sorted(added + [kept[axis] for axis in inner.inputs[1].const]))
     earlier = x.made_by("Squeeze")
     return earlier.inputs[0] if earlier and earlier.inputs[-1] is axes else None
 
