@@ -13,7 +13,7 @@ from torch import _VF as native_functions
 from torch import _check as check
 from torch._decomp import decomposition_table
 from torch._ops import HigherOrderOperator, OpOverload
-from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
+from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes, is_contiguous_or_false
 from torch._subclasses.fake_impls import op_implementations_dict as fake_kernels
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx.experimental import _config as shape_config
@@ -36,6 +36,7 @@ __all__ = [
     "decomposition_table",
     "elementwise_dtypes",
     "fake_kernels",
+    "is_contiguous_or_false",
     "native_functions",
     "onnx_settings",
     "pytree",

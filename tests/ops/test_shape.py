@@ -38,9 +38,13 @@ def test_a_split_keeps_its_number_of_pieces():
 
 
 def test_squeeze_does_not_keep_an_axis_that_eager_drops():
-    program = assert_matches(torch.squeeze, (R(3, 1),), (R(5, 1),), dynamic=[{0: "n"}])
+    axes, returned = [{0: "n"}], lambda x: (x.squeeze().sigmoid(), x.squeeze(0))
+    assert_matches(returned, (R(3, 1),), (R(1, 1),), (R(0, 1),), dynamic=axes)
+    used = lambda x: x.squeeze(0).sum(0)
     with pytest.raises(Exception, match="check failed"):
-        program(R(1, 1))
+        assert_matches(used, (R(3, 2),), dynamic=axes)(R(1, 2))
+    with pytest.raises(torchlib.ExportError, match="1 in the example"):
+        assert_matches(used, (R(1, 2),), dynamic=axes)
 
 
 @pytest.mark.parametrize("entry", ENTRY_POINTS)

@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 
-from torchlib._torch import schema_of, storage_id
+from torchlib._torch import OpOverload, is_contiguous_or_false, schema_of, storage_id
 from torchlib.authoring import aten, from_pair, iota, make_complex, op, reshape, to_pair
 from torchlib.authoring.overload import name_of
+from torchlib.authoring.registry import overloads_of
 from torchlib.authoring.types import Weak
 from torchlib.errors import UnsupportedError
 from torchlib.graph.value import Value
@@ -179,9 +180,16 @@ def written_arguments(target: Any) -> list[tuple[int, str]]:
     return [(at, a.name) for at, a in enumerate(arguments) if a.alias_info and a.alias_info.is_write]
 
 
-@functools.cache
 def functional_form(target: Any) -> Any:
-    """The op that returns what `target` writes: `add` for `add_`, `__iand__` and `add.out`."""
+    """The op that returns what `target` writes: `add` for `add_`, `__iand__` and `add.out`.
+
+    An in-place op that has a translation of its own is its own functional form.
+    """
+    return target if overloads_of(name_of(target)) else _search_functional_form(target)
+
+
+@functools.cache
+def _search_functional_form(target: Any) -> Any:
     schema, written = schema_of(target), written_arguments(target)
     base, dropped = _base_name(target), {a.name for a in schema.arguments if a.is_out}
     if dropped:
@@ -219,6 +227,13 @@ def viewed_input(node: torch.fx.Node, result: Any, item: int | None = None) -> t
         if isinstance(given, torch.Tensor) and storage_id(given) == storage_id(result):
             return source
     return None
+
+
+def is_private(node: torch.fx.Node) -> bool:
+    """Whether `node` is a contiguous tensor in memory of its own, with one user apart from reads of sizes."""
+    users = [user for user in node.users if not isinstance(user.meta.get("val"), torch.SymInt)]
+    is_fresh = isinstance(node.target, OpOverload) and not is_view(node.target)
+    return is_fresh and len(users) == 1 and is_contiguous_or_false(node.meta["val"])
 
 
 def records_aliasing(graph: torch.fx.Graph) -> bool:

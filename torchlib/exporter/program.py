@@ -14,7 +14,7 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torchlib._torch import shape_config
 from torchlib._version import __version__
 from torchlib.errors import UnsupportedError
-from torchlib.exporter import naming
+from torchlib.exporter import naming, squeezing
 from torchlib.exporter.aliasing import Cell, NotTrackedError, read
 from torchlib.exporter.assumptions import ASSUMPTIONS
 from torchlib.exporter.blockers import Blocker, blocker_at, refusal
@@ -27,6 +27,7 @@ from torchlib.exporter.walk import Walker
 from torchlib.exporter.weights import constant, weight
 from torchlib.graph import dtypes
 from torchlib.graph.builder import Builder
+from torchlib.graph.context import builder
 from torchlib.graph.control import close_scope
 from torchlib.graph.lowering import Lowering
 from torchlib.graph.stored import bake_weights
@@ -81,13 +82,18 @@ class _ProgramWalker(Walker):
         )
         self.blockers: list[Blocker] = []
         self.values: dict[torch.fx.Node, Any] = {}
+        self.squeezed: dict[torch.fx.Node, list[int]] = {}
+        """Axes that an output loses if they have size 1."""
 
     def visit(self, node: torch.fx.Node, env: dict[torch.fx.Node, Any]) -> Any:
         self.advance()
         if self.checks_inputs_itself and _asserts_input_sizes(node):
             return None
         try:
+            checks = len(builder().scope.checks)
             held = super().visit(node, env)
+            if axes := squeezing.doubtful_axes(node):
+                self._squeeze_late(node, axes, checks)
         except UnsupportedError as error:
             if isinstance(error, NotTrackedError) and not self.is_functional:
                 raise
@@ -95,6 +101,19 @@ class _ProgramWalker(Walker):
             return self.stand_in(node.meta.get("val"))
         self.values[node] = held.value if isinstance(held, Cell) else None
         return held
+
+    def _squeeze_late(self, node: torch.fx.Node, axes: list[int], earlier_checks: int) -> None:
+        followers = squeezing.on_the_way_out(node) if node.graph is self.graph else None
+        if followers is None:
+            squeezing.check_example(node, axes)
+        else:
+            del builder().scope.checks[earlier_checks:]
+            self.squeezed.update(dict.fromkeys(followers, axes))
+
+    def run_program(self, module: torch.fx.GraphModule, inputs: Sequence[Any]) -> list[Any]:
+        self.graph = module.graph
+        results = zip(self.run(module, inputs), module.graph.output_node().args[0])
+        return [squeezing.drop_ones(y, self.squeezed.get(node, [])) for y, node in results]
 
 
 def _asserts_input_sizes(node: torch.fx.Node) -> bool:
@@ -127,7 +146,7 @@ class _Translation:
             check_sizes(self.original, self.sizes, symbols)
             is_ours = ASSUMPTIONS in self.original.graph_module.meta
             walker = _ProgramWalker(symbols, self.options, is_ours, self.program is not self.original)
-            results = walker.run(self.program.graph_module, inputs)
+            results = walker.run_program(self.program.graph_module, inputs)
             if walker.blockers:
                 raise refusal(walker.blockers)
             outputs = self._outputs(results)

@@ -202,6 +202,8 @@ class Walker:
             functional, args, {k: v for k, v in kwargs.items() if k not in dict(written).values()}
         )
         if torch.Tag.inplace_view in node.target.tags:  # such as `unsqueeze_`, which changes no memory
+            if not aliasing.is_view(functional) and aliasing.is_private(destinations[0]):  # `resize_`
+                return Cell(self.symbols.reconcile(result, node.meta["val"]))
             if not aliasing.is_view(functional):
                 raise NotTrackedError(f"{name_of(node.target)} changes a tensor's memory")
             take = lambda parent: self.call(functional, (parent, *args[1:]), kwargs)

@@ -32,7 +32,7 @@ def close_scope(outputs: Sequence[Value]) -> None:
     scope.outputs = list(outputs)
     if scope.checks and outputs:
         first = outputs[0]
-        shape = op.Shape(first) + functools.reduce(operator.add, scope.checks)
+        shape = builder().add("Shape", [first], {}) + functools.reduce(operator.add, scope.checks)
         scope.outputs[0] = builder().add(
             "Reshape", [first, shape], {"allowzero": 1} if builder().opset >= 14 else {}
         )

@@ -9,7 +9,7 @@ from torchlib.graph import dtypes
 from torchlib.graph.context import builder, op
 from torchlib.graph.control import branch, loop
 from torchlib.graph.legalise import composition, downgrade, native
-from torchlib.graph.tensors import cast, full, iota, is_static, known, reshape, size_min
+from torchlib.graph.tensors import cast, full, iota, is_static, known, reshape, size_max, size_min
 from torchlib.graph.value import Value
 
 _LONG_ROW = 16
@@ -87,7 +87,7 @@ def _add_rows(table: Value, slots: Value, rows: Value) -> Value:
 
     def by_sorting() -> Value:
         """Lay out each slot's rows side by side and sum them. The few that find no room are scattered."""
-        room = iota(size_min(op.ReduceMax(loads, keepdims=0), 3 * count / (2 * size) + 1))
+        room = iota(size_min(op.ReduceMax(loads, keepdims=0), 3 * count // size_max(2 * size, 1) + 1))
         ordered, order = op.TopK(slots, [count], largest=0)
         starts = op.CumSum(loads, 0, exclusive=1)
         layout = op.Where(room < loads[:, None], starts[:, None] + room, count)

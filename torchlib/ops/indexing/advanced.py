@@ -9,7 +9,22 @@ from collections.abc import Sequence
 
 import torch
 
-from torchlib.authoring import TAny, Value, cast, iota, known, op, reshape, torch_op
+from torchlib.authoring import (
+    Bool,
+    Scalar,
+    TAny,
+    Value,
+    branch,
+    broadcast_shape,
+    cast,
+    full,
+    iota,
+    known,
+    op,
+    reshape,
+    torch_op,
+)
+from torchlib.graph.numerics import select
 from torchlib.ops.indexing.gathering import pick
 from torchlib.ops.indexing.masks import flat_positions
 from torchlib.ops.indexing.targets import Targets
@@ -81,9 +96,35 @@ def aten_index_put(
             fill = reshape(
                 aligned, [*aligned.shape[: part.axis], *[1] * mask.rank, *aligned.shape[part.axis + 1 :]]
             )
-            return op.Where(mask[(..., *[None] * trailing)], fill if values.rank else values, self)
+            return select(mask[(..., *[None] * trailing)], fill if values.rank else values, self)
     positions = part.positions()
     shape = [*part.before, *positions.shape, *part.after]
     targets = Targets.slices(part.merged, part.axis, positions)
     updates = reshape(op.Expand(with_rank(values, len(shape)), shape), targets.shape(part.merged))
     return part.restore(targets.write(part.merged, updates, "add" if accumulate else "none"))
+
+
+def _clamped(x: Value, indices: Sequence[Value | None]) -> list[Value | None]:
+    return [
+        None if index is None else op.Clip(cast(index, torch.int64), -size, size - 1)
+        for index, size in zip(indices, x.shape)
+    ]
+
+
+@torch_op("aten::_unsafe_masked_index", trace_only=True)
+def aten_masked_index(self: TAny, mask: Bool, indices: Sequence[Value | None], fill: Scalar) -> TAny:
+    """Where the mask is not set, an index may be out of range, even that of an empty tensor."""
+    part = _Selection(self, _clamped(self, indices))
+
+    def nothing() -> Value:
+        common = broadcast_shape(*(index for index in indices if index is not None))
+        return full([*part.before, *common, *part.after], fill, self.dtype)
+
+    picked = branch(self.numel == 0, nothing, lambda: pick(part.merged, part.positions(), part.axis))
+    return select(mask, picked, cast(fill, self.dtype))
+
+
+@torch_op("aten::_unsafe_masked_index_put_accumulate", trace_only=True)
+def aten_masked_index_add(self: TAny, mask: Bool, indices: Sequence[Value | None], values: TAny) -> TAny:
+    added = lambda: aten_index_put(self, _clamped(self, indices), op.Where(mask, values, 0), True)
+    return branch(self.numel == 0, lambda: self, added)

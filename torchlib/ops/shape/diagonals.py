@@ -1,8 +1,11 @@
 """Diagonals and triangles of matrices."""
 
+import math
+
 import torch
 
 from torchlib.authoring import (
+    Scalar,
     Size,
     TAny,
     Value,
@@ -56,6 +59,15 @@ def aten_diag(self: TAny, diagonal: int = 0) -> TAny:
 @torch_op("aten::diagflat", trace_only=True)
 def aten_diagflat(self: TAny, offset: int = 0) -> TAny:
     return aten_diag_embed(flat(self), offset)
+
+
+@torch_op("aten::fill_diagonal_", trace_only=True)
+def aten_fill_diagonal(self: TAny, fill_value: Scalar, wrap: bool = False) -> TAny:
+    step = sum(math.prod(self.shape[axis + 1 :]) for axis in range(self.rank))
+    length = size_min(self.size(0), self.size(1))
+    count = (self.numel + step - 1) // step if wrap and self.rank == 2 else length
+    filled = overwrite(flat(self), full([count], fill_value, self.dtype), 0, 0, step)
+    return reshape(filled, self.shape)
 
 
 @torch_op("aten::tril")

@@ -48,6 +48,12 @@ def _in_example(size: Size) -> int:
     return size.hint if isinstance(size, Value) else size  # type: ignore[return-value]
 
 
+def _fixed_count(size: Size) -> int:
+    count = _in_example(size)
+    require(size == count, f"a split was exported for an axis of size {count}")
+    return count
+
+
 def _count_pieces(size: int, piece: int, if_empty: int) -> int:
     return -(-size // piece) if size else if_empty
 
@@ -76,9 +82,11 @@ def aten_tensor_split(self: TAny, indices: Sizes, dim: int = 0) -> Sequence[TAny
 def aten_tensor_split_at(self: TAny, indices: Int64, dim: int = 0) -> Sequence[TAny]:
     if not indices.rank:
         return aten_tensor_split_sections(self, int(indices), dim)
-    return aten_tensor_split(self, [as_size(indices[at]) for at in range(indices.size(0))], dim)
+    return aten_tensor_split(self, [as_size(indices[at]) for at in range(_fixed_count(indices.size(0)))], dim)
 
 
 @torch_op("aten::unbind.int", trace_only=True)
 def aten_unbind(self: TAny, dim: int = 0) -> Sequence[TAny]:
-    return [op.Squeeze(x, [dim]) for x in aten_split_with_sizes(self, [1] * int(self.size(dim)), dim)]
+    return [
+        op.Squeeze(x, [dim]) for x in aten_split_with_sizes(self, [1] * _fixed_count(self.size(dim)), dim)
+    ]

@@ -40,7 +40,20 @@ def unpooled(sample: Sample) -> Sample:
     return sample.with_tensors([indices.to(values.dtype).sin(), indices, *rest])
 
 
+def has_room(sample: Sample) -> Sample | None:
+    """Eager does not notice the indices into an empty tensor, which are all out of range."""
+    return sample if sample.input.numel() or not sample.args[1].numel() else None
+
+
+def true_total(sample: Sample) -> Sample | None:
+    """Eager does not check `output_size` when there is nothing to repeat."""
+    repeats = sample.argument(1, "repeats", sample.input)
+    return None if sample.kwargs.get("output_size") and not torch.as_tensor(repeats).numel() else sample
+
+
 RULES = [
+    repair(["index_add", "index_reduce.*"], has_room),
+    repair("repeat_interleave*", true_total),
     repair(["scatter", "index_copy"], along_dim),
     repair("put", flat),
     repair("index_put", per_axis),
