@@ -132,3 +132,11 @@ def test_hand_written_layers_are_fused_only_where_they_fit(opset):
     assert [op_types(program).count(name) for name in ("RMSNormalization", "RotaryEmbedding")] == [
         opset >= 23
     ] * 2
+
+
+def test_float64_constants_next_to_0_and_1_survive_the_optimiser():
+    def function(x):
+        x = x.abs()
+        return [y.abs() for y in (x + 1e-60, x - 1e-60, x * (1 + 1e-9), x / (1 + 1e-9))]
+
+    assert_matches(function, (torch.tensor([0.0, 1.0], dtype=torch.float64),), tolerance=0)

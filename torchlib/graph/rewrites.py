@@ -36,6 +36,13 @@ def _drop_neutral(a: Value, b: Value, number: float) -> Value | None:
     return a if _is_neutral(b, number, a) else b if _is_neutral(a, number, b) else None
 
 
+def _looks_neutral(x: Value, number: float, beside: Value) -> bool:
+    """Whether ONNX Runtime would take `x` for `number` and drop the node: it compares in float32."""
+    if x.dtype != torch.float64 or x.const is None or x.const.size != 1 or beside.const is not None:
+        return False
+    return 0 < abs(x.const.item() - number) < 1 and np.float32(x.const.item()) == number
+
+
 def _from_sizes(sizes: Any) -> Value:
     return const(sizes, torch.int64) if is_static(*sizes) else pack(sizes)
 
@@ -79,6 +86,8 @@ def _cast(x: Value, to: torch.dtype, **options: Any) -> Value | None:
 
 @rewrite("Add", "Or", "Xor")
 def _add(a: Value, b: Value) -> Value | None:
+    if _looks_neutral(a, 0, b) or _looks_neutral(b, 0, a):
+        return op.Sum(a, b)
     return None if a.dtype in dtypes.FLOATS else _drop_neutral(a, b, 0)  # -0.0 + 0.0 is 0.0
 
 
@@ -86,16 +95,25 @@ def _add(a: Value, b: Value) -> Value | None:
 def _sub(a: Value, b: Value) -> Value | None:
     if a is b and a.is_size:
         return const(0)
+    if _looks_neutral(b, 0, a):
+        return a + -b
     return a if _is_neutral(b, 0, a) else None
 
 
 @rewrite("Mul", "And")
 def _mul(a: Value, b: Value) -> Value | None:
+    if _looks_neutral(a, 1, b) or _looks_neutral(b, 1, a):
+        return -a * -b
     return _drop_neutral(a, b, 1)
 
 
-@rewrite("Div", "Pow")
+@rewrite("Div")
 def _div(a: Value, b: Value) -> Value | None:
+    return -a / -b if _looks_neutral(b, 1, a) else _pow(a, b)
+
+
+@rewrite("Pow")
+def _pow(a: Value, b: Value) -> Value | None:
     return a if _is_neutral(b, 1, a) else None
 
 
