@@ -3,10 +3,10 @@
 import torch
 
 from torchlib.authoring import Value, branch, loop, op, require, torch_op
+from torchlib.graph.numerics import anywhere
 from torchlib.ops.linalg.matrices import (
     TMatrix,
     adjoint,
-    anywhere,
     check,
     column,
     diagonal,

@@ -3,11 +3,11 @@
 import torch
 
 from torchlib.authoring import Value, aten, cast, iota, loop, make_complex, op, require, reshape, torch_op
+from torchlib.graph.numerics import anywhere
 from torchlib.ops.linalg.matrices import (
     EPSILON,
     TMatrix,
     adjoint,
-    anywhere,
     border,
     column,
     diagonal,
@@ -47,8 +47,10 @@ def _balance(a: Value) -> tuple[Value, Value]:
         return [a * (factor.mT / factor), d * factor, anywhere(factor != 1)]
 
     state = [a, zeros(a.real, a.size(-1), 1) + 1, True]
-    a, d, _ = loop(_MOST_BALANCINGS, step, state, proceed=lambda a, d, moved: moved)
-    return a, d
+    balanced, d, _ = loop(_MOST_BALANCINGS, step, state, proceed=lambda a, d, moved: moved)
+    # D magnifies the errors of the eigenvectors, which pays only if it shrinks the matrix by much.
+    pays = scale_of(balanced, -2, -1) * 64 < scale_of(a, -2, -1)
+    return op.Where(pays, balanced, a), op.Where(pays, d, 1.0)
 
 
 def _hessenberg(a: Value) -> tuple[Value, Value]:

@@ -27,6 +27,7 @@ from torchlib.authoring import (
     reshape,
     torch_op,
 )
+from torchlib.graph.numerics import anywhere
 
 TMatrix = Annotated[Value, Dtypes(dtypes.WIDE_FLOATS | {torch.complex64, torch.complex128}, "TMatrix")]
 
@@ -202,10 +203,6 @@ def log2(x: Value) -> Value:
 def scale_of(x: Value, *axes: int) -> Value:
     """A power of two near the largest entry, so that dividing by it is exact."""
     return 2.0 ** op.Clip(op.Ceil(log2(largest(magnitude(x), *axes))), -1022.0, 1022.0)
-
-
-def anywhere(mask: Value) -> Value:
-    return op.ReduceSum(cast(mask, torch.float32), keepdims=0) > 0
 
 
 def first_failure(failed: Value) -> Value:

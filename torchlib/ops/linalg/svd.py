@@ -15,11 +15,11 @@ from torchlib.authoring import (
     size_min,
     torch_op,
 )
+from torchlib.graph.numerics import anywhere
 from torchlib.ops.linalg.eigh import eigh
 from torchlib.ops.linalg.matrices import (
     TMatrix,
     adjoint,
-    anywhere,
     diagonal,
     identity,
     indicator,

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 
 from torchlib.authoring import Value, cast, const, iota, is_static, loop, native, op, require, reshape
+from torchlib.graph.numerics import anywhere
 from torchlib.ops.linalg.matrices import (
     EPSILON,
-    anywhere,
     indicator,
     pad,
     position_of_largest,
