@@ -60,6 +60,11 @@ def is_composite(target: Any) -> bool:
     return target._can_decompose()
 
 
+def is_transform_step(target: Any) -> bool:
+    """Whether an FX target is a step of `vmap` or the like, which only tracing again can remove."""
+    return getattr(target, "__module__", None) == "torch._functorch.predispatch"
+
+
 def is_autocast(target: Any, device: str) -> bool:
     """Whether autocast has a policy for this op."""
     return torch._C._dispatch_has_kernel_for_dispatch_key(target.name(), f"Autocast{device.upper()}")
@@ -68,25 +73,28 @@ def is_autocast(target: Any, device: str) -> bool:
 @contextlib.contextmanager
 def shapes_from(target: Any, function: Callable[..., Any]) -> Iterator[None]:
     """A context in which tracers learn the shapes of an op's results from `function`."""
-    keys, originals = torch._C.DispatchKey, dict(target.py_kernels)
+    keys, kernels = torch._C.DispatchKey, target.py_kernels
 
-    def kernel(key: Any, *args: Any) -> Any:
+    def shapes_or(original: Callable[..., Any]) -> Callable[..., Any]:
         # A tracer that is still recording wants the op's decomposition.
-        if isinstance(args[0], FakeTensor) and get_proxy_mode() is None:
-            return function(*args)
-        return originals[key](*args) if key in originals else target._op_dk(key, *args)
+        return lambda *args: (
+            function if isinstance(args[0], FakeTensor) and get_proxy_mode() is None else original
+        )(*args)
 
-    def install(kernels: dict[Any, Any]) -> None:
-        target.py_kernels.clear()
-        target.py_kernels.update(kernels)
-        target._dispatch_cache.clear()
+    def without_autograd(mode: Any, _target: Any, *args: Any) -> Any:
+        with mode:
+            return function(*args)
 
     replaced = [keys.Autograd, *([keys.CompositeImplicitAutograd] if is_composite(target) else [])]
-    install(originals | {key: functools.partial(kernel, key) for key in replaced})
+    new = {key: shapes_or(kernels.get(key) or functools.partial(target._op_dk, key)) for key in replaced}
+    target.py_kernels = kernels | new
+    target._dispatch_cache.clear()
     try:
-        yield
+        with mock.patch.dict(fake_kernels, {target: without_autograd}):
+            yield
     finally:
-        install(originals)
+        target.py_kernels = kernels
+        target._dispatch_cache.clear()
 
 
 def python_dispatcher() -> Any:

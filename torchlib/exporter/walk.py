@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.fx.node import map_arg
 
-from torchlib._torch import HigherOrderOperator, pytree
+from torchlib._torch import HigherOrderOperator, is_transform_step, pytree
 from torchlib.authoring.dispatcher import dispatch
 from torchlib.authoring.overload import name_of
 from torchlib.authoring.registry import overloads_of
@@ -50,6 +50,8 @@ class Walker:
         return read(self.run_on_cells(module, inputs))
 
     def run_on_cells(self, module: torch.fx.GraphModule, inputs: Sequence[Any]) -> Any:
+        if any(is_transform_step(node.target) for node in module.graph.nodes):
+            raise NotTrackedError("the program uses vmap or another function transform")
         self.tracks_views = self.tracks_views or _mutates(module)
         if self.tracks_views and not aliasing.records_aliasing(module.graph):
             raise NotTrackedError("the program does not record which tensors share memory")
