@@ -71,30 +71,44 @@ def is_autocast(target: Any, device: str) -> bool:
 
 
 @contextlib.contextmanager
+def _entry(table: dict[Any, Any], key: Any, value: Any) -> Iterator[None]:
+    earlier, table[key] = table.get(key), value
+    try:
+        yield
+    finally:
+        if earlier is None:
+            del table[key]
+        else:
+            table[key] = earlier
+
+
+@contextlib.contextmanager
 def shapes_from(target: Any, function: Callable[..., Any]) -> Iterator[None]:
     """A context in which tracers learn the shapes of an op's results from `function`."""
-    keys, kernels = torch._C.DispatchKey, target.py_kernels
+    keys = torch._C.DispatchKey
 
-    def shapes_or(original: Callable[..., Any]) -> Callable[..., Any]:
+    def shapes_or(original: Callable[..., Any], *args: Any) -> Any:
         # A tracer that is still recording wants the op's decomposition.
-        return lambda *args: (
-            function if isinstance(args[0], FakeTensor) and get_proxy_mode() is None else original
-        )(*args)
+        is_wanted = isinstance(args[0], FakeTensor) and get_proxy_mode() is None
+        return (function if is_wanted else original)(*args)
 
-    def without_autograd(mode: Any, _target: Any, *args: Any) -> Any:
+    def fake_kernel(mode: Any, _target: Any, *args: Any) -> Any:
         with mode:
             return function(*args)
 
-    replaced = [keys.Autograd, *([keys.CompositeImplicitAutograd] if is_composite(target) else [])]
-    new = {key: shapes_or(kernels.get(key) or functools.partial(target._op_dk, key)) for key in replaced}
-    target.py_kernels = kernels | new
-    target._dispatch_cache.clear()
-    try:
-        with mock.patch.dict(fake_kernels, {target: without_autograd}):
-            yield
-    finally:
-        target.py_kernels = kernels
+    with contextlib.ExitStack() as stack:
+        stack.callback(target._dispatch_cache.clear)
+        for key in (keys.Autograd, *([keys.CompositeImplicitAutograd] if is_composite(target) else [])):
+            original = target.py_kernels.get(key) or functools.partial(target._op_dk, key)
+            stack.enter_context(_entry(target.py_kernels, key, functools.partial(shapes_or, original)))
+        # Inference mode goes straight to these.
+        stack.enter_context(_entry(fake_kernels, target, fake_kernel))
+        if target in decomposition_table:
+            stack.enter_context(
+                _entry(decomposition_table, target, functools.partial(shapes_or, decomposition_table[target]))
+            )
         target._dispatch_cache.clear()
+        yield
 
 
 def python_dispatcher() -> Any:

@@ -72,7 +72,14 @@ class Mixed(torch.nn.Module):
     def forward(self, x):
         with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
             low = self.linear(x)
-            results = low, self.norm(low), low + x, torch.einsum("ij,kj->ik", x, low), low.prod(), x.double() @ x.double().T
+            results = (
+                low,
+                self.norm(low),
+                low + x,
+                torch.einsum("ij,kj->ik", x, low),
+                low.prod(),
+                x.double() @ x.double().T,
+            )
             with torch.autocast("cpu", enabled=False):
                 full = self.linear(x)
         with torch.autocast("cuda", enabled=False):

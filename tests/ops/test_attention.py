@@ -51,7 +51,9 @@ def test_transformer_modules():
 
         def forward(self, x, padding):
             future = nn.Transformer.generate_square_subsequent_mask(x.size(1))
-            return self.transformer(x, x, tgt_mask=future, tgt_is_causal=True), self.attention(x, x, x, padding)
+            return self.transformer(x, x, tgt_mask=future, tgt_is_causal=True), self.attention(
+                x, x, x, padding
+            )
 
     inputs = [(R(b, n, 8), torch.ones(b, n, dtype=torch.bool).triu(2)) for b, n in [(2, 5), (3, 7)]]
     assert_matches(Both().eval(), *inputs, dynamic=({0: "batch", 1: "length"},) * 2)
@@ -89,5 +91,7 @@ def test_symbolic_nodes(entry):
     onnx.checker.check_model(program.model_proto)
     x = R(4, 5)
     values, indices = x.topk(2)
-    torch.testing.assert_close(tuple(program(x, torch.tensor([2]))), (indices, values * (values / 2).sigmoid()))
+    torch.testing.assert_close(
+        tuple(program(x, torch.tensor([2]))), (indices, values * (values / 2).sigmoid())
+    )
     assert [node.metadata_props["note"] for node in program.model.graph if node.domain] == ["kept"]

@@ -24,7 +24,11 @@ def test_a_beta_of_zero_ignores_nan():
 
 def test_float64_factors_keep_their_precision():
     def f(c, a):
-        return torch.addmm(c, a, a, beta=0.1, alpha=0.3), (a * 0.1) @ a, F.scaled_dot_product_attention(a, a, c)
+        return (
+            torch.addmm(c, a, a, beta=0.1, alpha=0.3),
+            (a * 0.1) @ a,
+            F.scaled_dot_product_attention(a, a, c),
+        )
 
     assert_matches(f, (R(3, 3).double(), R(3, 3).double()), tolerance=1e-13)
 
@@ -41,7 +45,9 @@ def test_einsum_is_matmul_and_transposes_only_where_it_must():
 
 def test_einsum_sums_integers_in_int64_where_pytorch_does():
     x = torch.full((3, 3), 100, dtype=torch.int8)
-    assert_matches(lambda x: [torch.einsum("ii", x), torch.einsum("ij,jk", x, x), torch.einsum("ij->ji", x)], (x,))
+    assert_matches(
+        lambda x: [torch.einsum("ii", x), torch.einsum("ij,jk", x, x), torch.einsum("ij->ji", x)], (x,)
+    )
 
 
 def test_grouped_products_follow_the_offsets():
@@ -77,4 +83,6 @@ def test_bags_of_very_different_sizes(mode):
 @pytest.mark.parametrize("dynamic", [None, ({0: "bags", 1: "size"},)])
 def test_bags_of_one_size_need_no_loop(dynamic):
     inputs = [(torch.randint(9, shape),) for shape in [(4, 3), (2, 7) if dynamic else (4, 3)]]
-    assert "Loop" not in op_types(assert_matches(torch.nn.EmbeddingBag(9, 5).eval(), *inputs, dynamic=dynamic))
+    assert "Loop" not in op_types(
+        assert_matches(torch.nn.EmbeddingBag(9, 5).eval(), *inputs, dynamic=dynamic)
+    )

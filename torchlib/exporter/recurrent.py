@@ -6,6 +6,7 @@ make tensors of the right shapes.
 """
 
 import contextlib
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
@@ -84,4 +85,7 @@ def recurrent_shapes() -> Iterator[None]:
         for kind in (torch.nn.RNNBase, torch.nn.LSTM):
             lenient = _unless_packed(kind.check_forward_args)
             stack.enter_context(mock.patch.object(kind, "check_forward_args", lenient))
+        # PyTorch's own layers trip its check for assigned attributes.
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", r"The tensor attributes (\S+_flat_weights\[\d+\],? )+were assigned")
         yield

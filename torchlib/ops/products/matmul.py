@@ -8,8 +8,8 @@ from torchlib.authoring import (
     TAny,
     TInexact,
     TNumber,
-    UnsupportedError,
     Value,
+    branch,
     cast,
     const,
     dtypes,
@@ -17,7 +17,6 @@ from torchlib.authoring import (
     known,
     one_to_one,
     op,
-    require,
     reshape,
     torch_op,
 )
@@ -99,17 +98,16 @@ def aten_kron(self: TAny, other: TAny) -> TAny:
 
 @torch_op(("aten::linalg_cross", "aten::cross"), trace_only=True, promote=COMMON)
 def aten_cross(self: TNumber, other: TNumber, dim: int | None) -> TNumber:
-    axis = _first_axis_of_three(self) if dim is None else dim
-    a, b = (op.Split(x, [1, 1, 1], axis=axis) for x in (self, other))
-    return op.Concat(*(a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))), axis=axis)
+    """Without `dim`, along the first axis of size 3."""
 
+    def along_first(axis: int, *later: int) -> Value:
+        if later:
+            return branch(self.size(axis) == 3, lambda: along_first(axis), lambda: along_first(*later))
+        a, b = (op.Split(x, [1, 1, 1], axis=axis) for x in (self, other))
+        return op.Concat(*(a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))), axis=axis)
 
-def _first_axis_of_three(x: Value) -> int:
-    for axis, size in enumerate(x.shape):
-        if known(size == 3):
-            return axis
-        require(size != 3, "cross without dim was exported for a later axis")
-    raise UnsupportedError("without dim, it needs an axis whose size is fixed at 3")
+    axes = [axis for axis, size in enumerate(self.shape) if not known(size != 3)] if dim is None else [dim]
+    return along_first(*axes)
 
 
 @torch_op("aten::_int_mm", trace_only=True)

@@ -21,6 +21,25 @@ def bag_offsets(sample: Sample) -> Sample | None:
     return replace(sample, kwargs={**sample.kwargs, "offsets": offsets})
 
 
+def positional_bag_offsets(sample: Sample) -> Sample | None:
+    indices, offsets, *options = sample.args
+    repaired = bag_offsets(replace(sample, kwargs={"offsets": offsets}))
+    return repaired and replace(sample, args=(indices, repaired.kwargs["offsets"], *options))
+
+
+def group_ends(sample: Sample) -> Sample | None:
+    """The groups cover the whole axis, since eager leaves the rest of the result unset."""
+    a, (b, *ends) = sample.input, sample.args
+    if not ends:
+        return sample
+    if not ends[0].numel():
+        return None
+    size = a.shape[0] if b.dim() == 3 else b.shape[1] if a.dim() == 3 else a.shape[1]
+    offsets = torch.randint_like(ends[0], size + 1).sort().values
+    offsets[-1] = size
+    return replace(sample, args=(b, offsets))
+
+
 def segment_bounds(sample: Sample) -> Sample | None:
     name = "lengths" if "lengths" in sample.kwargs else "offsets"
     old, axis = sample.kwargs[name], sample.kwargs["axis"]
@@ -35,5 +54,7 @@ def segment_bounds(sample: Sample) -> Sample | None:
 
 RULES = [
     repair("nn.functional.embedding_bag", bag_offsets),
+    repair("aten.*embedding_bag*", positional_bag_offsets),
+    repair("aten._grouped_mm", group_ends),
     repair("_segment_reduce.*", segment_bounds),
 ]
