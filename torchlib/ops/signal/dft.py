@@ -21,19 +21,21 @@ from torchlib.authoring import (
     iota,
     is_static,
     known,
-    make_complex,
     move_axis,
     op,
     reshape,
     size_max,
     size_min,
 )
+from torchlib.graph.value import Complex
 
 _LONGEST_DIRECT = 96
 """Up to this length one complex product beats two and the passes between them."""
-_LONGEST_DIRECT_REAL = 320
+_LONGEST_DIRECT_REAL = 160
 _LARGEST_STATIC_PRIME = 512
 _LARGEST_RADIX = 64
+_LARGEST_MERGED = 2**16
+"""Of the complex entries in the second stage's matrices."""
 _FEWEST_COLUMNS = 8
 """A batch of products with fewer columns is slower than transposing."""
 
@@ -42,11 +44,16 @@ def _phasors(index: Value, period: Size, dtype: torch.dtype, sign: int, scale: f
     """scale * exp(sign * 2 pi i * index / period), with exact zeros on the axes."""
     angle = cast(index, torch.float64) * (sign * 2 * math.pi) / cast(period, torch.float64)
     parts = (part * cast(op.Abs(part) > 1e-14, part.dtype) for part in (op.Cos(angle), op.Sin(angle)))
-    return make_complex(*(cast(part * scale, dtype.to_real()) for part in parts))
+    return Complex(*(cast(part * scale, dtype.to_real()) for part in parts))
 
 
 def _ceil_divide(a: Size, b: Size) -> Size:
     return (a + b - 1) // b
+
+
+def _for_stacked_parts(matrix: Value) -> Value:
+    """The matrix that does the same to real parts stacked on imaginary ones."""
+    return op.Concat(matrix, Complex(-matrix.imag, matrix.real), axis=-1)
 
 
 def resize(x: Value, axis: int, size: Size) -> Value:
@@ -77,13 +84,10 @@ class Transform:
     def __call__(self, x: Value, axis: int) -> Value:
         is_real = self.keeps_real or not x.dtype.is_complex
         limit = _LONGEST_DIRECT_REAL if is_real and is_static(self.n) else _LONGEST_DIRECT
-        shape = [*x.shape[:axis], self.count, *x.shape[axis + 1 :]]
         result = branch(
-            self.n <= limit,
-            lambda: self._kept(self._direct(x, axis)),
-            lambda: move_axis(self._long(move_axis(x, axis, -1)), -1, axis),
+            self.n <= limit, lambda: self._kept(self._direct(x, axis)), lambda: self._long(x, axis)
         )
-        result.dims = tuple(shape)
+        result.dims = (*x.shape[:axis], self.count, *x.shape[axis + 1 :])
         return result
 
     def _kept(self, y: Value) -> Value:
@@ -105,19 +109,44 @@ class Transform:
         product = self._powers(self.count, length, x.dtype, self.scale) @ columns
         return reshape(product, [*before, self.count, *after])
 
-    def _long(self, x: Value) -> Value:
-        rows = reshape(x, [math.prod(x.shape[:-1]), x.size(-1)])
+    def _long(self, x: Value, axis: int) -> Value:
+        others, length = [*x.shape[:axis], *x.shape[axis + 1 :]], x.size(axis)
+        batch = math.prod(others)
         factors, is_usable = (_static_factors if is_static(self.n) else _dynamic_factors)(self.n)
+        if (
+            len(factors) == 2
+            and known(self.n * factors[0] <= _LARGEST_MERGED)
+            and not known(batch < _FEWEST_COLUMNS)
+        ):
+            y = self._merged(reshape(move_axis(x, axis, 0), [length, batch]), *reversed(factors))
+            return move_axis(reshape(self._kept(y), [self.count, *others]), 0, axis)
+        rows = reshape(move_axis(x, axis, -1), [batch, length])
         y = branch(
             is_usable,
             lambda: self._kept(self._factored(rows, factors)),
             lambda: self._kept(self._by_convolution(rows)),
         )
-        y = reshape(y, [*x.shape[:-1], self.count])
-        if x.dtype.is_complex or self.keeps_real:
-            return y
-        # Rounding must not give the real bins of a real signal an imaginary part: it could flip their angle.
-        return make_complex(y.real, op.Where(iota(self.count) * 2 % self.n == 0, 0, y.imag))
+        if y.dtype.is_complex and not x.dtype.is_complex:
+            # Rounding must not give the real bins an imaginary part: it could flip their angle.
+            y = Complex(y.real, op.Where(iota(self.count) * 2 % self.n == 0, 0, y.imag))
+        return move_axis(reshape(y, [*others, self.count]), -1, axis)
+
+    def _merged(self, x: Value, radix: int, width: int) -> Value:
+        """Many signals, as the columns of `x`, with no pass over them but the products of the two stages.
+
+        The parts of the data are stacked, and each output of the first stage has a second matrix of its own,
+        which includes the rotation.
+        """
+        length, batch = x.shape
+        height, kept = _ceil_divide(length, width), _ceil_divide(self.count, radix)
+        folded = reshape(resize(x, 0, height * width), [height, width * batch])
+        first = Transform(radix, radix, self.sign)._powers(radix, height, x.dtype, 1.0)
+        if x.dtype.is_complex:
+            first, folded = _for_stacked_parts(first), op.Concat(folded.real, folded.imag, axis=0)
+        first = reshape(op.Concat(first.real, first.imag, axis=1), [2 * radix, first.size(1)])
+        second = reshape(self._powers(kept * radix, width, x.dtype, self.scale), [kept, radix, width])
+        y = _for_stacked_parts(move_axis(second, 1, 0)) @ reshape(first @ folded, [radix, 2 * width, batch])
+        return reshape(move_axis(y, 0, 1), [kept * radix, batch])[: self.count]
 
     def _factored(self, x: Value, factors: Sequence[Size]) -> Value:
         """Fold each row of `x` into a matrix, transform its columns, rotate, and transform its rows."""
