@@ -21,6 +21,7 @@ from torchlib.exporter.dynamic_shapes import without_names
 from torchlib.exporter.fakes import repaired_fakes
 from torchlib.exporter.naming import users_line
 from torchlib.exporter.recurrent import recurrent_shapes
+from torchlib.exporter.spectral import spectral_shapes
 
 _TRACING = threading.RLock()
 """PyTorch's tracers keep their state in globals."""
@@ -44,6 +45,7 @@ def capture(
         repaired_fakes(),
         shape_config.patch(backed_size_oblivious=True),
         recurrent_shapes(),
+        spectral_shapes(),
         module.register_forward_hook(lambda _module, _args, output: dataclasses_as_dicts(output)),
     ):
         for strict in (False, True):

@@ -6,6 +6,7 @@ import torch
 
 from torchlib.authoring import (
     Size,
+    TComplex,
     TInexact,
     Value,
     aten,
@@ -88,9 +89,35 @@ def _overlap_add(frames: Value, hop: int) -> Value:
     return op.ReduceSum(reshape(flat, [*batch, pieces, width]), [len(batch)], keepdims=0)
 
 
-@torch_op("aten::istft", trace_only=True)
+def istft_like(
+    self: torch.Tensor,
+    n_fft: int,
+    hop_length: int | None = None,
+    win_length: int | None = None,
+    window: torch.Tensor | None = None,
+    center: bool = True,
+    normalized: bool = False,
+    onesided: bool | None = None,
+    length: int | None = None,
+    return_complex: bool = False,
+) -> torch.Tensor:
+    """An empty tensor like the result of `torch.istft`."""
+    if length is None:
+        length = (hop_length or n_fft // 4) * (self.shape[-1] - 1) + (n_fft % 2 if center else n_fft)
+    dtype = self.dtype if window is None else torch.promote_types(self.dtype, window.dtype)
+    return self.new_empty([*self.shape[:-2], length], dtype=dtype if return_complex else dtype.to_real())
+
+
+# aten::istft fixes `length` at the example's. This twin takes a symbolic one, and stands in during capture.
+_LIBRARY = torch.library.Library("torchlib", "FRAGMENT")
+_LIBRARY.define("istft" + torch.library.infer_schema(istft_like, mutates_args=()))
+_LIBRARY.impl("istft", torch.istft, "CompositeExplicitAutograd")
+torch.library.register_fake("torchlib::istft", istft_like, lib=_LIBRARY)
+
+
+@torch_op(("aten::istft", "torchlib::istft"), trace_only=True)
 def aten_istft(
-    self: TInexact,
+    self: TComplex,
     n_fft: int,
     hop_length: int | None = None,
     win_length: int | None = None,
@@ -102,6 +129,9 @@ def aten_istft(
     return_complex: bool = False,
 ) -> Value:
     hop, count = hop_length or n_fft // 4, self.size(-1)
+    is_half = (self.size(-2) != n_fft) if onesided is None else onesided
+    bins = op.Where(is_half, n_fft // 2 + 1, n_fft)
+    require(self.size(-2) == bins, "istft needs as many frequencies as n_fft gives")
     window = _centred(window, n_fft, win_length, self.dtype)
     kind = two_sided if return_complex else from_one_sided
     frames = kind(self.mT, self.rank - 1, n_fft, INVERSE, BY_ROOT if normalized else BY_LENGTH)

@@ -28,6 +28,12 @@ OPINFOS = [
     _factory(torch.kaiser_window, *_LENGTHS, (6, False, 2.5)),
     *(_factory(f, (1,), (5,), (6, 0.1)) for f in (torch.fft.fftfreq, torch.fft.rfftfreq)),
     opinfo(
+        "istft.any_length",
+        lambda z, extra: torch.ops.torchlib.istft(z, 8, 2, length=2 * z.shape[-1] + extra),
+        lambda make: [(make(2, 5, 6), -3), (make(5, 4), 7)],
+        _COMPLEX,
+    ),
+    opinfo(
         "aten._fft_r2c",
         aten._fft_r2c,
         lambda make: [(make(3, 4, 5), [2, 0], 1, True), (make(3, 6), [0, 1], 2, False)],
