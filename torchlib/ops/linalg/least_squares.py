@@ -108,6 +108,7 @@ def aten_linalg_lstsq(
     if driver == "gelsy":
         residuals = s = absent
     else:
-        errors = lambda: aten.sum.dim_IntList(squared(widen(a) @ x - b), [-2])
+        # LAPACK reports no error where there is no unknown.
+        errors = lambda: aten.sum.dim_IntList(squared(widen(a) @ x - b), [-2]) * indicator(n > 0)
         residuals = branch(has_residuals, errors, lambda: absent)
     return narrow(op.Squeeze(x, [-1]) if is_vector else x, a), narrow(residuals, a), rank, narrow(s, a)

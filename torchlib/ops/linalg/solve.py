@@ -1,8 +1,12 @@
 """Inverses, square systems and determinants, all from LU."""
 
+import math
+from collections.abc import Sequence
+
 import torch
 
-from torchlib.authoring import Value, aten, cast, iota, op, torch_op
+from torchlib.authoring import Value, aten, branch, cast, iota, op, reshape, torch_op
+from torchlib.graph.numerics import anywhere
 from torchlib.graph.value import same_size
 from torchlib.ops.linalg.lu import LU, lu, solve_lu
 from torchlib.ops.linalg.matrices import (
@@ -12,6 +16,7 @@ from torchlib.ops.linalg.matrices import (
     identity,
     in_double,
     narrow,
+    total,
     unless_empty,
     widen,
     zeros,
@@ -63,6 +68,21 @@ def aten_linalg_solve(A: TMatrix, B: TMatrix, left: bool = True) -> TMatrix:
     return aten_linalg_solve_ex(A=A, B=B, left=left, check_errors=True)[0]
 
 
+@torch_op("aten::linalg_tensorinv", trace_only=True)
+def aten_linalg_tensorinv(self: TMatrix, ind: int = 2) -> TMatrix:
+    rows, columns = self.shape[:ind], self.shape[ind:]
+    return reshape(aten_linalg_inv(reshape(self, [math.prod(columns)] * 2)), columns + rows)
+
+
+@torch_op("aten::linalg_tensorsolve", trace_only=True)
+def aten_linalg_tensorsolve(self: TMatrix, other: TMatrix, dims: Sequence[int] | None = None) -> TMatrix:
+    if dims:
+        self = aten.movedim.intlist(self, dims, list(range(-len(dims), 0)))
+    shape = self.shape[other.rank :]
+    size = math.prod(shape)
+    return reshape(aten_linalg_solve(reshape(self, [size, size]), reshape(other, [size])), shape)
+
+
 def _signed_pivots(factors: LU) -> Value:
     """Their product is the determinant."""
     exchanged = cast(factors.pivots, torch.int64) != iota(factors.packed.size(-1)) + 1
@@ -84,18 +104,37 @@ def aten_linalg_det(A: TMatrix) -> TMatrix:
     return aten_linalg_det_with_factors(A)[0]
 
 
-@torch_op("aten::_linalg_slogdet", trace_only=True)
-@in_double
-def aten_linalg_slogdet_with_factors(A: TMatrix) -> tuple[TMatrix, Value, TMatrix, Value]:
-    factors = lu(A)
+def _slogdet_from(factors: LU) -> tuple[Value, Value]:
     pivots = _signed_pivots(factors)
-    sign = aten.prod.dim_int(aten.sgn(pivots), -1)
-    return sign, aten.sum.dim_IntList(op.Log(op.Abs(pivots)), [-1]), factors.packed, factors.pivots
+    return aten.prod.dim_int(aten.sgn(pivots), -1), aten.sum.dim_IntList(op.Log(op.Abs(pivots)), [-1])
+
+
+def _slogdet_single(a: Value) -> tuple[Value, Value]:
+    """From Det, which is ten times as fast, unless its product of pivots may have left float32's range.
+
+    By Hadamard's inequality, the rows' norms bound how far a partial product can have recovered.
+    """
+    determinant = op.Det(a)
+    logarithm = op.Log(op.Abs(determinant))
+    recovery = op.ReduceSum(op.Log(op.Max(total(a * a)[..., 0], 1.0)), [-1], keepdims=0) * 0.5
+    in_range = (logarithm - recovery > math.log(1e-30)) & (logarithm < math.inf)
+    careful = lambda: [narrow(y, a) for y in _slogdet_from(lu(widen(a)))]
+    return branch(anywhere(~in_range), careful, lambda: (op.Sign(determinant), logarithm))
+
+
+@torch_op("aten::_linalg_slogdet", trace_only=True)
+def aten_linalg_slogdet_with_factors(A: TMatrix) -> tuple[TMatrix, Value, TMatrix, Value]:
+    factors = lu(widen(A))
+    if A.dtype == torch.float32:
+        sign, logarithm = unless_empty(A, lambda: _slogdet_single(A), zeros(A) + 1, zeros(A))
+    else:
+        sign, logarithm = _slogdet_from(factors)
+    return narrow(sign, A), narrow(logarithm, A), narrow(factors.packed, A), factors.pivots
 
 
 @torch_op(("aten::linalg_slogdet", "aten::slogdet"), trace_only=True)
 def aten_linalg_slogdet(A: TMatrix) -> tuple[TMatrix, Value]:
-    return aten_linalg_slogdet_with_factors(A=A)[:2]
+    return aten_linalg_slogdet_with_factors(A)[:2]
 
 
 @torch_op("aten::logdet", trace_only=True)

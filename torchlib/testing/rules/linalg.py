@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from torchlib.testing import Sample, judge, repair
+from torchlib.testing import Sample, judge, repair, skip
 
 
 def _gram(columns: Tensor) -> Tensor:
@@ -125,12 +125,18 @@ def ldl_factors(sample: Sample) -> Sample:
     return sample.with_tensors([*torch.linalg.ldl_factor(matrix, hermitian=is_hermitian), right])
 
 
+def empty_by_svd(sample: Sample) -> bool:
+    is_empty = not all(tensor.numel() for tensor in sample.tensors)
+    return is_empty and sample.kwargs.get("driver") in ("gelss", "gelsd")
+
+
 RULES = [
-    judge("linalg.svd", svd),
+    skip("linalg.lstsq*", matcher=empty_by_svd, modes="dynamic", reason="PyTorch's LAPACK call crashes"),
+    judge(["linalg.svd", "aten._linalg_svd", "prims.svd"], svd),
     judge(["svd", "svd_lowrank", "pca_lowrank"], svd_with_v),
-    judge("linalg.eigh", eigh),
+    judge(["linalg.eigh", "aten._linalg_eigh"], eigh),
     judge("linalg.eig", eig),
-    judge("linalg.eigvals", spectrum),
+    judge(["linalg.eigvals", "aten._linalg_eigvals"], spectrum),
     judge(["qr", "linalg.qr"], qr),
     judge("geqrf", reflectors),
     judge("linalg.lu", plu),
