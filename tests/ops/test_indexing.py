@@ -54,7 +54,8 @@ def test_reductions_keep_nan_and_untouched_slots(opset):
 
     x, index, src = R(4, 16), T([0, 2, 0, 0, 2]), R(5, 16)
     spoilt = [torch.where(torch.rand_like(y) < 0.2, torch.nan, y) for y in (x, src)]
-    assert_matches(reduce, (x, index, src), (spoilt[0], index, spoilt[1]), opset_version=opset)
+    others = (spoilt[0], index, spoilt[1]), (spoilt[0], T([3, 1]), spoilt[1][:2])
+    assert_matches(reduce, (x, index, src), *others, dynamic=[None, {0: "k"}, {0: "k"}], opset_version=opset)
 
 
 def test_threads_lose_no_update():

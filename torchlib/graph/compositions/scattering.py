@@ -13,8 +13,16 @@ from torchlib.graph.tensors import cast, full, iota, is_static, known, reshape, 
 from torchlib.graph.value import Value
 
 _LONG_ROW = 16
-"""From here on, sorting the rows to add costs less than scattering their elements."""
+"""From here on, sorting the rows costs less than scattering their elements."""
 _MANY_ELEMENTS = 1 << 14
+
+_REDUCTIONS = {
+    "add": (op.Add, op.ReduceSum, 0),
+    "mul": (op.Mul, op.ReduceProd, 1),
+    "max": (op.Max, op.ReduceMax, -math.inf),
+    "min": (op.Min, op.ReduceMin, math.inf),
+}
+"""For two operands, along an axis, and the float that changes nothing."""
 
 
 @composition("ScatterElements", distrust=dtypes.FLOATS | dtypes.BOOL)
@@ -40,8 +48,9 @@ def _scatter_elements(x: Value, index: Value, updates: Value, axis: int = 0, red
 @downgrade("ScatterElements")
 def _in_rounds(x: Value, index: Value, updates: Value, reduction: str, axis: int = 0) -> Value:
     """Each round takes one of the updates that wait for a place, so that no write repeats."""
-    names = {"add": "Or", "mul": "And", "max": "Or", "min": "And"} if x.dtype == torch.bool else {}
-    combine = getattr(op, names.get(reduction, reduction.title()))
+    combine = _REDUCTIONS[reduction][0]
+    if x.dtype == torch.bool:
+        combine = op.Or if reduction in ("add", "max") else op.And
 
     def one_round(_: Value, flat: Value, slots: Value, waiting: Value) -> list[Value]:
         turns = iota(slots.size(0))
@@ -69,36 +78,43 @@ def _scatter_nd(x: Value, indices: Value, updates: Value, reduction: str = "none
     numbered = reshape(iota(table.size(0)), x.shape[:depth])
     slots = op.GatherND(numbered, reshape(indices, [count, depth]))
     is_small = known(width < _LONG_ROW) or (is_static(count, width) and count * width < _MANY_ELEMENTS)
-    if reduction != "add" or not x.dtype.is_floating_point or is_small or builder().opset < 16:
+    if not x.dtype.is_floating_point or is_small or builder().opset < 16:
         return reshape(_scatter_rows(table, slots, rows, reduction), x.shape)
     wide = torch.promote_types(x.dtype, torch.float32)
-    return cast(reshape(_add_rows(cast(table, wide), slots, cast(rows, wide)), x.shape), x.dtype)
+    return cast(
+        reshape(_reduce_rows(cast(table, wide), slots, cast(rows, wide), reduction), x.shape), x.dtype
+    )
 
 
 def _scatter_rows(table: Value, slots: Value, rows: Value, reduction: str) -> Value:
     return op.ScatterElements(table, op.Expand(slots[:, None], rows.shape), rows, reduction=reduction)
 
 
-def _add_rows(table: Value, slots: Value, rows: Value) -> Value:
+def _reduce_rows(table: Value, slots: Value, rows: Value, reduction: str) -> Value:
+    combine, reduce, neutral = _REDUCTIONS[reduction]
     (size, width), count = table.shape, slots.size(0)
     loads = op.ScatterElements(
         full([size], 0, torch.int64), slots, full([count], 1, torch.int64), reduction="add"
     )
 
     def by_sorting() -> Value:
-        """Lay out each slot's rows side by side and sum them. The few that find no room are scattered."""
+        """Lay out each slot's rows side by side and reduce them. The few that find no room are scattered."""
         room = iota(size_min(op.ReduceMax(loads, keepdims=0), 3 * count // size_max(2 * size, 1) + 1))
         ordered, order = op.TopK(slots, [count], largest=0)
         starts = op.CumSum(loads, 0, exclusive=1)
         layout = op.Where(room < loads[:, None], starts[:, None] + room, count)
-        padded = op.Concat(rows, full([1, width], 0, rows.dtype), axis=0)
-        sums = op.ReduceSum(
+        padded = op.Concat(rows, full([1, width], neutral, rows.dtype), axis=0)
+        reduced = reduce(
             op.Gather(padded, op.Gather(op.Concat(order, [count], axis=0), layout)), [1], keepdims=0
         )
         late = op.Compress(order, iota(count) - op.GatherElements(starts, ordered) >= room.size(0), axis=0)
-        return _scatter_rows(table + sums, op.Gather(slots, late), op.Gather(rows, late), "add")
+        return _scatter_rows(
+            combine(table, reduced), op.Gather(slots, late), op.Gather(rows, late), reduction
+        )
 
     def directly() -> Value:
-        return native("ScatterND", table, slots[:, None], rows, reduction="add")
+        if reduction == "add":
+            return native("ScatterND", table, slots[:, None], rows, reduction="add")
+        return op.ScatterND(table, slots[:, None], combine(op.Gather(table, slots), rows))
 
     return branch(op.NonZero(loads > 1).size(1) > 0, by_sorting, directly)
