@@ -232,7 +232,7 @@ def _reshape(x: Value, shape: Value, allowzero: int = 0) -> Value | None:
     if fixed is None:
         return builder().add("Reshape", [x, shape], {"allowzero": 1})
     result = builder().add("Reshape", [x, const(fixed, torch.int64)], {})
-    if result.scope is builder().scope:
+    if result.scope is builder().scope and result.const is None:
         result.dims = dims
     return result
 
