@@ -1,6 +1,7 @@
 """Running sums, products and extremes."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from torchlib.authoring import (
     TNumber,
     TOrdered,
     Value,
+    as_size,
     aten,
     branch,
     cast,
@@ -20,6 +22,7 @@ from torchlib.authoring import (
     known,
     move_axis,
     op,
+    require,
     reshape,
     torch_op,
 )
@@ -27,24 +30,29 @@ from torchlib.graph.scanning import Combine, lanes, scan, scan_in_order
 from torchlib.ops.reductions.axes import at_least_1d, reduce
 from torchlib.ops.reductions.norms import finite_peak
 
-_SHORT_SUM = 256
-"""Up to this length, a running sum in float32 stays within a few roundings of one in float64."""
-_FEWEST_VECTOR_LANES = 4
-_SMALLEST_FULL_PRECISION = 1e-290
+_SHORT_SUM = 4096
+"""Up to this length, a running sum in float32 keeps about six digits."""
+_TILE = 8
+"""How many rows to interleave: enough to fill a vector register, and few enough to transpose quickly."""
 
 
 def _as_accumulator(x: Value) -> Value:
     """PyTorch keeps a running float32 total in float64."""
-    return cast(x, torch.promote_types(x.dtype, torch.float64)) if x.dtype not in dtypes.INTS else x
+    return x if x.dtype in dtypes.INTS else cast(x, torch.promote_types(x.dtype, torch.float64))
 
 
 def _running_sum(x: Value, axis: int) -> Value:
-    """CumSum is vectorised across the axes after its own, and ten times slower without any."""
-    is_slow = axis == x.rank - 1 and x.dtype not in dtypes.INTS
-    working = 0 if is_slow and not known(lanes(x, axis) < _FEWEST_VECTOR_LANES) else axis
-    rows = move_axis(x, axis, working)
-    sums = op.CumSum(rows if known(x.size(axis) <= _SHORT_SUM) else _as_accumulator(rows), working)
-    return move_axis(cast(sums, x.dtype), working, axis)
+    """CumSum is vectorised across the axes after its own, so rows along the last are interleaved."""
+    if x.dtype in dtypes.INTS:
+        return op.CumSum(x, axis)
+    count, length = lanes(x, axis), x.size(axis)
+    if axis < x.rank - 1 or known(count < _TILE // 2) or known(x.numel < _SHORT_SUM):
+        is_short = x.dtype.to_real() == torch.float64 or length <= _SHORT_SUM
+        return branch(
+            is_short, lambda: op.CumSum(x, axis), lambda: cast(op.CumSum(_as_accumulator(x), axis), x.dtype)
+        )
+    tile = as_size(op.Where(count % _TILE == 0, _TILE, count))
+    return reshape(_running_sum(reshape(x, [count // tile, tile, length]).mT, 1).mT, x.shape)
 
 
 @torch_op("aten::cumsum", trace_only=True, promote=ACCUMULATE)
@@ -54,22 +62,28 @@ def aten_cumsum(self: TNumber, dim: int) -> TNumber:
 
 @torch_op("aten::cumprod", trace_only=True, promote=ACCUMULATE)
 def aten_cumprod(self: TNumber, dim: int) -> TNumber:
-    return cast(op.CumProd(_as_accumulator(self), dim % self.rank), self.dtype) if self.rank else self
+    if not self.rank:
+        return self
+    rows = move_axis(self, dim, 0)  # before widening, since float64 transposes slowly
+    return move_axis(cast(op.CumProd(_as_accumulator(rows), 0), self.dtype), 0, dim)
 
 
 @torch_op(("aten::logcumsumexp", "aten::_logcumsumexp"), trace_only=True, promote=COMMON)
 def aten_logcumsumexp(self: TInexact, dim: int) -> TInexact:
     if not self.rank:
         return self
-    x, axis = _as_accumulator(self), dim % self.rank
-    if x.dtype.is_complex:  # the branch of each logarithm depends on the order
-        return cast(scan_in_order(aten.logaddexp, -math.inf, x, axis), self.dtype)
-    peak = finite_peak(x, [axis])
-    sums = _running_sum(op.Exp(x - peak), axis)
+    axis = dim % self.rank
+
+    def scanned(how: Callable[..., Value]) -> Value:
+        return cast(how(aten.logaddexp, -math.inf, _as_accumulator(self), axis), self.dtype)
+
+    if self.dtype.is_complex:  # the branch of each logarithm depends on the order
+        return scanned(scan_in_order)
+    peak, limits = finite_peak(self, [axis]), torch.finfo(self.dtype)
+    sums = _running_sum(op.Exp(self - peak), axis)
     # One shift serves a whole row unless its first entries vanish beside the peak, or it is not finite.
-    is_exact = reduce("ReduceMin", (sums > _SMALLEST_FULL_PRECISION) & (sums < math.inf))
-    result = branch(is_exact, lambda: op.Log(sums) + peak, lambda: scan(aten.logaddexp, -math.inf, x, axis))
-    return cast(result, self.dtype)
+    is_exact = reduce("ReduceMin", (sums > limits.smallest_normal / limits.eps) & (sums < math.inf))
+    return branch(is_exact, lambda: op.Log(sums) + peak, lambda: scanned(scan))
 
 
 def positions(x: Value, axis: int) -> Value:
@@ -79,8 +93,8 @@ def positions(x: Value, axis: int) -> Value:
 
 def latest(flags: Value, axis: int) -> Value:
     """The position of the last flag that is set at or before each place, or 0."""
-    # float64 holds any position, and has a vectorised Max where int64 has none.
-    marked = cast(flags, torch.float64) * cast(positions(flags, axis), torch.float64)
+    require(flags.size(axis) < 2**31, "a scanned axis must have fewer than 2**31 entries")
+    marked = cast(flags, torch.int32) * cast(positions(flags, axis), torch.int32)  # int64 has no fast Max
     return cast(scan(op.Max, 0, marked, axis), torch.int64)
 
 

@@ -18,7 +18,8 @@ def _moments(x: Value, dim: Dim, correction: Any, keepdim: bool) -> tuple[Value,
     """The variance and the mean. With no degrees of freedom left, the divisor is 0."""
     mean = average(x, dim, keepdim=True)
     spread = total(squared(x - mean), dim, keepdim)
-    freedom = cast(count_along(x, dim), torch.float64) - cast(correction, torch.float64)
+    count = cast(count_along(x, dim), torch.float64)
+    freedom = op.Where(count == 0, 0, count - cast(correction, torch.float64))
     variance = spread / cast(op.Max(freedom, 0), spread.dtype)
     return variance, mean if keepdim else op.Squeeze(mean, axes_of(x, dim))
 

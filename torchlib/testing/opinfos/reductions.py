@@ -56,6 +56,9 @@ OPINFOS = [
     _of(aten.bucketize.Scalar, lambda make: [(2.5, make(1))]),
     _of(aten.isin.Tensor_Scalar, lambda make: [(make(9), 2)]),
     _of(aten.isin.Scalar_Tensor, lambda make: [(2, make(20))]),
+    opinfo(
+        "gradient.evenly", torch.gradient, lambda make: [(make(3, 4),), SampleInput(make(5), spacing=0.5)]
+    ),
     _of(aten._euclidean_dist.default, lambda make: [(make(2, 3, 4), make(2, 5, 4))], _FLOATS),
     _of(aten._cdist_forward.default, lambda make: [(make(3, 4), make(5, 4), 1.5, None)], _WIDE),
     _of(aten._pdist_forward.default, lambda make: [(make(5, 3), 2.0)], _WIDE),

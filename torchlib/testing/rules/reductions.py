@@ -2,7 +2,7 @@ import math
 
 from torch import Tensor
 
-from torchlib.testing import Sample, judge, plant, skip
+from torchlib.testing import Sample, judge, plant, repair, skip
 
 
 def moments(_: Sample, spread: Tensor, mean: Tensor) -> list[Tensor]:
@@ -10,7 +10,14 @@ def moments(_: Sample, spread: Tensor, mean: Tensor) -> list[Tensor]:
     return [spread, mean.where(mean.isfinite(), math.nan)]
 
 
+def coordinates_fit(sample: Sample) -> Sample | None:
+    """Eager broadcasts coordinates of another length, and returns a tensor of another shape."""
+    gradients = sample.op(sample.input, *sample.args, **sample.kwargs)
+    return sample if all(y.shape == sample.input.shape for y in gradients) else None
+
+
 RULES = [
+    repair("gradient", coordinates_fit),
     skip(
         "unique",
         matcher=lambda s: s.kwargs.get("dim") is not None and s.input.isnan().any(),

@@ -1,6 +1,7 @@
 """Losses over the scores of several classes, which lie along axis 1, or axis 0 without a batch."""
 
 import functools
+import math
 
 import torch
 
@@ -11,6 +12,7 @@ from torchlib.authoring import (
     TFloat,
     Value,
     aten,
+    branch,
     cast,
     dtypes,
     full,
@@ -50,7 +52,11 @@ def _negative_log_likelihood(
     share = cast(counts, log_probs.dtype)
     if weight is not None:
         share = weighted(share, op.Gather(weight, classes))
-    picked = op.GatherElements(log_probs, classes, axis=axis) * share
+    picked = branch(
+        log_probs.size(axis) == 0,  # and so every target is ignored
+        lambda: share,
+        lambda: op.GatherElements(log_probs, classes, axis=axis) * share,
+    )
     if smoothing:
         spread = total(_by_class(log_probs, weight), axis, keepdim=True) / cast(
             log_probs.size(axis), share.dtype
@@ -96,7 +102,10 @@ def aten_cross_entropy(
     target = op.CastLike(target, log_probs)
     if label_smoothing:
         target = target * (1 - label_smoothing) + label_smoothing / cast(self.size(axis), target.dtype)
-    return cast(reduced(-total(_by_class(log_probs * target, weight), axis), reduction), dtype)
+    loss = -total(_by_class(log_probs * target, weight), axis)
+    if reduction == MEAN:  # over no classes it is NaN
+        loss = op.Where(cast(self.size(axis) == 0, torch.bool), math.nan, loss)
+    return cast(reduced(loss, reduction), dtype)
 
 
 @torch_op("aten::multi_margin_loss", trace_only=True, promote=COMMON)
