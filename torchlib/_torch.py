@@ -111,6 +111,18 @@ def shapes_from(target: Any, function: Callable[..., Any]) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def overriding_composites(kernels: dict[Any, Callable[..., Any]]) -> Iterator[None]:
+    """Have tracers run these functions in place of the C++ of composite ops."""
+    key = torch._C.DispatchKey.CompositeImplicitAutograd
+    with contextlib.ExitStack() as undo:
+        for target, kernel in kernels.items():
+            undo.callback(target._dispatch_cache.clear)
+            undo.enter_context(mock.patch.dict(target.py_kernels, {key: kernel}))
+            target._dispatch_cache.clear()
+        yield
+
+
 def python_dispatcher() -> Any:
     """A context in which composite ops run their symbolic-shape implementations."""
     from torch._dispatch.python import enable_python_dispatcher

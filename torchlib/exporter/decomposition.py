@@ -22,6 +22,7 @@ from torchlib._torch import (
 from torchlib.authoring.types import Weak
 from torchlib.errors import UnsupportedError
 from torchlib.exporter.capture import tracing
+from torchlib.exporter.composites import COMPOSITES
 from torchlib.graph.value import Value
 
 _UNKNOWN_SIZE = 11
@@ -56,6 +57,8 @@ class Decomposition:
 def decomposer(target: Any) -> Callable[..., Any] | None:
     if not isinstance(target, OpOverload):
         return None
+    if target in COMPOSITES:
+        return COMPOSITES[target]
     return target.decompose if is_composite(target) else decomposition_table.get(target)
 
 

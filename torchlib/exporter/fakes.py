@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 
-from torchlib._torch import decomposition_table, fake_kernels
+from torchlib._torch import decomposition_table, fake_kernels, overriding_composites
+from torchlib.exporter.composites import COMPOSITES
 
 aten = torch.ops.aten
 _ORIGINALS = dict(fake_kernels)
@@ -88,7 +89,8 @@ def repaired_fakes() -> Iterator[None]:
     hidden = {target: decomposition_table.pop(target) for target in _REPAIRS if target in decomposition_table}
     fake_kernels.update(_REPAIRS)
     try:
-        yield
+        with overriding_composites(COMPOSITES):
+            yield
     finally:
         for target in _REPAIRS:
             del fake_kernels[target]

@@ -9,7 +9,7 @@ import torch
 
 from torchlib.graph.context import builder, op
 from torchlib.graph.inference import Type
-from torchlib.graph.tensors import cast, const, known, reshape
+from torchlib.graph.tensors import cast, const, is_static, known, reshape
 from torchlib.graph.value import Complex, Dims, Node, Scope, Value, same_size
 
 CHECK_FAILED = "torchlib check failed"
@@ -87,7 +87,18 @@ def loop(
     steps = count if proceed is None and (isinstance(count, int) or count.is_size) else None
     types += [Type(x.dtype, (steps, *_outside(x))) for x in scope.outputs[1 + len(initial) :]]
     node = Node("Loop", [None if count is None else cast(count, torch.int64), go, *initial], {"body": scope})
-    return _rejoin(results, iter(builder().append(node, types)))
+    outputs = builder().append(node, types)
+    return _rejoin(results, iter([*outputs[: len(initial)], *map(_shaped, outputs[len(initial) :])]))
+
+
+def _shaped(stacked: Value) -> Value:
+    """After no steps, ONNX Runtime gives 0 for every dynamic size of a stacked output."""
+    steps, *inner = stacked.dims or (None,)
+    if is_static(*inner) or any(size is None for size in inner) or (isinstance(steps, int) and steps):
+        return stacked
+    shape = stacked.shape
+    stacked.dims = (shape[0], *[None] * len(inner))
+    return reshape(stacked, shape)
 
 
 def _flag(condition: Any) -> Value:

@@ -6,7 +6,7 @@ from typing import Any
 
 from torchlib.graph.context import op
 from torchlib.graph.control import branch, loop
-from torchlib.graph.tensors import full, is_static, move_axis, reshape
+from torchlib.graph.tensors import full, is_static, move_axis
 from torchlib.graph.value import INT64_MAX, Value
 
 Combine = Callable[[Value, Value], Value]
@@ -63,4 +63,4 @@ def scan_in_order(combine: Combine, identity: Any, x: Value, axis: int) -> Value
     rows = move_axis(x, axis, 0)
     start = full(rows.shape[1:], identity, x.dtype)
     _, totals = loop(rows.size(0), lambda at, total: [combine(total, rows[at])] * 2, [start])
-    return move_axis(reshape(totals, rows.shape), 0, axis)  # a Loop of no steps forgets the shape
+    return move_axis(totals, 0, axis)

@@ -1,0 +1,38 @@
+"""Stand-ins for composite ops whose C++ looks at values or sizes, which stops or narrows a trace."""
+
+import torch
+from torch import Tensor
+
+aten = torch.ops.aten
+
+
+def _cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: int | None = None) -> Tensor:
+    """Without choosing a method by the number of rows."""
+    return aten._cdist_forward(x1, x2, p, compute_mode)
+
+
+def _cov(
+    x: Tensor, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
+) -> Tensor:
+    """Without checking the weights' signs."""
+    rows = torch.atleast_2d(x)
+    weights = rows.new_ones(rows.shape[1], dtype=torch.int64) if fweights is None else fweights
+    weights = weights if aweights is None else weights * aweights
+    total = weights.sum()
+    lost = correction if aweights is None else correction * (weights * aweights).sum() / total
+    centred = rows - (rows * weights).sum(1, keepdim=True) / total
+    return (centred @ (centred * weights).mH / (total - lost).clamp(min=0)).squeeze()
+
+
+def _corrcoef(x: Tensor) -> Tensor:
+    covariance = _cov(x)
+    if not covariance.ndim:
+        return covariance / covariance
+    deviation = covariance.diagonal().real.sqrt()
+    ratio = covariance / deviation[:, None] / deviation
+    if ratio.is_complex():
+        return torch.complex(ratio.real.clamp(-1, 1), ratio.imag.clamp(-1, 1))
+    return ratio.clamp(-1, 1)
+
+
+COMPOSITES = {aten.cdist.default: _cdist, aten.cov.default: _cov, aten.corrcoef.default: _corrcoef}
