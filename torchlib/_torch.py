@@ -77,7 +77,7 @@ def _entry(table: dict[Any, Any], key: Any, value: Any) -> Iterator[None]:
         yield
     finally:
         if earlier is None:
-            del table[key]
+            table.pop(key, None)  # `run_decompositions` removes some itself
         else:
             table[key] = earlier
 
