@@ -23,6 +23,7 @@ from torchlib.authoring.types import Weak
 from torchlib.errors import UnsupportedError
 from torchlib.exporter.capture import tracing
 from torchlib.exporter.composites import COMPOSITES
+from torchlib.exporter.foreach import item_by_item
 from torchlib.graph.value import Value
 
 _UNKNOWN_SIZE = 11
@@ -59,7 +60,11 @@ def decomposer(target: Any) -> Callable[..., Any] | None:
         return None
     if target in COMPOSITES:
         return COMPOSITES[target]
-    return target.decompose if is_composite(target) else decomposition_table.get(target)
+    return (
+        target.decompose
+        if is_composite(target)
+        else decomposition_table.get(target, item_by_item(target.name()))
+    )
 
 
 def decompose(

@@ -108,5 +108,5 @@ def softplus_tail(x: Value) -> Value:
 def atan2(y: Value, x: Value) -> Value:
     rise = op.Abs(y)
     run = op.Abs(x) + indicator(y == 0, x)  # which avoids 0 / 0
-    acute = op.Atan(op.Where(rise == run, 1, rise / run))
+    acute = op.Where(rise == run, math.pi / 4, op.Atan(rise / run))
     return op.Abs(acute - math.pi * indicator(signbit(x), x)) * unit(y)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from torchlib.graph.complex import RULES, rule
 from torchlib.graph.context import op
-from torchlib.graph.numerics import atan2, copysign, finite, log1p, select
+from torchlib.graph.numerics import atan2, copysign, finite, indicator, log1p, select, unit
 from torchlib.graph.tensors import cast
 from torchlib.graph.value import Complex, Value
 
@@ -52,7 +52,19 @@ def _sqrt(z: Value) -> Value:
 
 @rule("Pow")
 def _pow(base: Value, exponent: Value) -> Value:
-    return op.Exp(op.Log(cast(base, base.dtype.to_complex())) * exponent)
+    logarithm = op.Log(cast(base, base.dtype.to_complex()))
+    product = logarithm * exponent
+    is_lost = op.IsNaN(product.real) & op.IsNaN(product.imag) & (op.IsInf(logarithm) | op.IsInf(exponent))
+    return op.Exp(op.Where(is_lost, _heading(logarithm) * _heading(exponent) * math.inf, product))
+
+
+def _heading(z: Value) -> Value:
+    """The finite stand-in for a factor with which C recovers an infinite product from NaN."""
+    real, imag = (
+        op.Where(op.IsNaN(x), 0, op.Where(op.IsInf(z), indicator(op.IsInf(x), x) * unit(x), x))
+        for x in (z.real, z.imag)
+    )
+    return Complex(real, imag)
 
 
 @rule("Sigmoid")
@@ -119,8 +131,8 @@ def _acosh(z: Value) -> Value:
 def _atanh(z: Value) -> Value:
     x, y = finite(op.Abs(z.real)), z.imag
     distance = op.Abs(Complex(1 - x, y))
-    growth = op.Where(op.IsInf(z), 0, x / distance / distance)
-    imag = 0.5 * (atan2(y, 1 + z.real) + atan2(y, 1 - z.real))
+    growth = op.Where(op.IsInf(z) | (x == 0), 0, x / distance / distance)
+    imag = op.Where(op.IsInf(y), unit(y) * math.pi, atan2(y, 1 + z.real) + atan2(y, 1 - z.real)) * 0.5
     real = op.Where(op.IsInf(growth * 4), 0.5 * (math.log(2) - op.Log(distance)), 0.25 * log1p(growth * 4))
     return Complex(copysign(real, z.real), imag)
 

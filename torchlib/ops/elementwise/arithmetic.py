@@ -13,7 +13,6 @@ from torchlib.authoring import (
     TInexact,
     TNumber,
     TOrdered,
-    Value,
     cast,
     one_to_one,
     op,
@@ -29,15 +28,9 @@ one_to_one(__name__, TNumber, {with_prim("neg"): "Neg", with_prim("abs"): "Abs"}
 one_to_one(__name__, TBool, {with_scalar_and_prim("mul"): "And"}, promote=COMMON)
 
 
-def _scaled(x: Value, factor: Scalar) -> Value:
-    """A real factor stays real, so that it does not mix the parts of a complex `x`."""
-    is_complex = factor.dtype.is_complex if isinstance(factor, Value) else isinstance(factor, complex)
-    return x * cast(factor, x.dtype if is_complex else x.dtype.to_real())
-
-
 @torch_op(with_scalar_and_prim("add"), promote=COMMON, keeps_half=True)
 def aten_add(self: TNumber, other: TNumber, alpha: Scalar = 1) -> TNumber:
-    return self + _scaled(other, alpha)
+    return self + other * op.CastLike(alpha, other)
 
 
 @torch_op(with_scalar_and_prim("add"), promote=COMMON)
@@ -47,7 +40,7 @@ def aten_add_bool(self: TBool, other: TBool, alpha: Scalar = True) -> TBool:
 
 @torch_op(with_scalar_and_prim("sub"), promote=COMMON, keeps_half=True)
 def aten_sub(self: TNumber, other: TNumber, alpha: Scalar = 1) -> TNumber:
-    return self - _scaled(other, alpha)
+    return self - other * op.CastLike(alpha, other)
 
 
 @torch_op(with_scalar("rsub"), promote=COMMON, keeps_half=True)
@@ -68,12 +61,12 @@ def aten_mul(self: TNumber, other: TNumber) -> TNumber:
 
 @torch_op("aten::addcmul", promote=COMMON)
 def aten_addcmul(self: TNumber, tensor1: TNumber, tensor2: TNumber, value: Scalar = 1) -> TNumber:
-    return self + _scaled(tensor1, value) * tensor2
+    return self + op.CastLike(value, self) * tensor1 * tensor2
 
 
 @torch_op("aten::addcdiv", promote=TO_FLOAT)
 def aten_addcdiv(self: TInexact, tensor1: TInexact, tensor2: TInexact, value: Scalar = 1) -> TInexact:
-    return self + _scaled(tensor1, value) / tensor2
+    return self + op.CastLike(value, self) * tensor1 / tensor2
 
 
 @torch_op(("aten::lerp.Scalar", "aten::lerp.Tensor"), trace_only=True, promote=COMMON)
