@@ -22,8 +22,8 @@ ANALYTIC = [
 ]
 
 
-def results(functions, *args):
-    return zip(functions, export(lambda *xs: [f(*xs) for f in functions], args)(*args), strict=True)
+def results(functions, x):
+    return zip(functions, export(lambda x: [f(x) for f in functions], (x,))(x), strict=True)
 
 
 def assert_identical(function, *args):
@@ -43,7 +43,9 @@ def test_relative_accuracy_over_the_whole_range(dtype):
     for f, got in results(RELATIVELY_ACCURATE, x):
         tolerances = {"rtol": 8 * limits.eps, "atol": 100 * limits.smallest_normal}
         wanted = f(x.double()).to(dtype)
-        torch.testing.assert_close(got, wanted, equal_nan=True, msg=f"{f.__name__}: {{}}".format, **tolerances)
+        torch.testing.assert_close(
+            got, wanted, equal_nan=True, msg=f"{f.__name__}: {{}}".format, **tolerances
+        )
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -51,11 +53,9 @@ def test_complex_functions_on_branch_cuts_and_at_infinity(dtype):
     parts = T([0.0, 1e-9, 0.5, 1, 2, 20, inf], dtype=dtype)
     parts = torch.cat([parts, -parts, T([nan], dtype=dtype)])
     z = torch.view_as_complex(torch.cartesian_prod(parts, parts))
-    functions = [lambda pair, f=f: f(torch.view_as_complex(pair)) for f in ANALYTIC]
-    for f, (_, got) in zip(ANALYTIC, results(functions, torch.view_as_real(z))):
+    for f, got in results(ANALYTIC, z):
         wanted = torch.view_as_real(f(z))
-        bad = ~torch.isclose(got, wanted, 1e-5, 1e-6, equal_nan=True).all(1)
-        if bad.any(): print(f.__name__, int(bad.sum()), [(a,b,c) for a,b,c in zip(z[bad].tolist(), got[bad].tolist(), wanted[bad].tolist())][:4])
+        torch.testing.assert_close(got, wanted, equal_nan=True, msg=f"{f.__name__}: {{}}".format)
 
 
 def test_signed_zeros_survive():
@@ -99,7 +99,14 @@ def test_integer_arithmetic_is_exact():
 
 def test_clamp_keeps_nan_and_infinity():
     def f(x, bound):
-        return x.clamp(min=0), x.clamp(max=0), x.clamp(nan, 1), x.clamp(2, 1), x.clamp(bound), x.relu().clamp(-2, -1)
+        return (
+            x.clamp(min=0),
+            x.clamp(max=0),
+            x.clamp(nan, 1),
+            x.clamp(2, 1),
+            x.clamp(bound),
+            x.relu().clamp(-2, -1),
+        )
 
     assert_matches(f, (T([nan, inf, -inf, 0.5]), T(nan)))
 
@@ -124,7 +131,7 @@ def test_size_arithmetic_follows_python(entry):
         gap = n - m
         whole = gap // 4, gap % 4, gap % -3, -(-n // m), round(gap / 2), math.floor(gap / 4), abs(gap), 2**m
         real = gap / 4 // 0.5, n**-0.5, torch.sym_sqrt(n), torch.sym_max(gap, 0.5), round(n * 0.05, 1)
-        return [b.double() * number for number in (*whole, *real, (n > m) + (n > 2), math.ceil(n * 0.3))]
+        return [b.double() * number for number in (*whole, *real, math.ceil(n * 0.3))]
 
     sizes = [(torch.ones(n), torch.ones(m)) for n, m in ((9, 4), (4, 9), (3, 10), (7, 2))]
     assert_matches(f, *sizes, dynamic=({0: "n"}, {0: "m"}), entry=entry)

@@ -8,7 +8,7 @@ import onnx_ir as ir
 import onnxscript
 import torch
 
-from torchlib._torch import OpOverload, pytree, stock_op_names, stock_recorder, stock_tensor
+from torchlib._torch import OpOverload, pytree, schema_of, stock_op_names, stock_recorder, stock_tensor
 from torchlib.authoring.overload import arguments_of, name_of, target_of
 from torchlib.authoring.registry import all_overloads, overloads_of
 from torchlib.authoring.scripting import evaluating
@@ -25,7 +25,7 @@ from torchlib.graph.control import CHECK_FAILED, close_scope
 from torchlib.graph.inlining import Replay
 from torchlib.graph.legalise import TARGETS
 from torchlib.graph.lowering import Lowering
-from torchlib.graph.tensors import const, to_pair
+from torchlib.graph.tensors import cast, const, to_pair
 from torchlib.graph.value import Value
 
 
@@ -73,13 +73,14 @@ def _translate_for_stock(op: Any, target: str, args: Any, kwargs: Any) -> Any:
     def adopt(x: Any) -> Any:
         if not isinstance(x, ir.Value):
             return x
+        example = _example_of(x)
+        x = _unrounded(x) if isinstance(example, torch.SymFloat) else x
         dims = tuple(d if isinstance(d, int) else None for d in x.shape or ())
         value = Value(dtypes.to_torch(x.dtype), dims, local.root)
         sources[id(value)] = value, x
-        example = _example_of(x)
         if type(example) in SYMBOLIC:
             value.hint = example.node.hint
-            return Weak(value)
+            return Weak(cast(value, SYMBOLIC[type(example)]))
         return symbols.reconcile(value, example) if isinstance(example, torch.Tensor) else value
 
     with local.active():
@@ -94,9 +95,23 @@ def _translate_for_stock(op: Any, target: str, args: Any, kwargs: Any) -> Any:
             result = Memory(symbols, example, example).call(name_of(op), args[0], args[1:], kwargs)
         items = result if isinstance(result, list | tuple) else [result]
         values = [y if isinstance(y, Value) else const(0 if y is None else y) for y in items]
+        if _returns_number(op):  # the exporter declares every Python float as float32
+            values = [cast(y, torch.float32) if y.dtype == torch.float64 else y for y in values]
         close_scope([to_pair(y) if y.dtype.is_complex else y for y in values])
     outputs = _record(local, {key: source for key, (_, source) in sources.items()}, recorder)
     return outputs if isinstance(result, list | tuple) else outputs[0]
+
+
+def _returns_number(op: Any) -> bool:
+    schema = schema_of(op)
+    return schema is None or [str(result.type) for result in schema.returns] == ["number"]
+
+
+def _unrounded(x: ir.Value) -> ir.Value:
+    """A Python float as it was before it was rounded for the exporter."""
+    producer = x.producer()
+    source = producer.inputs[0] if producer and producer.op_type == "Cast" else None
+    return source if source is not None and source.dtype == ir.DataType.DOUBLE else x
 
 
 def _example_of(x: ir.Value) -> Any:

@@ -32,9 +32,14 @@ def power(x: Value, exponent: int) -> Value:
     return root * root * x if exponent % 2 else root * root
 
 
+def cast_like(x: Any, like: Value) -> Value:
+    """Unlike CastLike, this makes a Python number complex beside a complex value."""
+    return cast(x, like.dtype)
+
+
 def indicator(condition: Value, like: Value) -> Value:
-    """1 where the condition holds and 0 elsewhere, in the dtype of `like`."""
-    return cast(condition, like.dtype)
+    """1 where the condition holds and 0 elsewhere."""
+    return cast_like(condition, like)
 
 
 def anywhere(condition: Value) -> Value:
@@ -53,10 +58,13 @@ def select(condition: Value, a: Value, b: Value) -> Value:
         return Complex(select(condition, a.real, b.real), select(condition, a.imag, b.imag))
     if a.dtype == torch.bool:
         return (condition & a) | (~condition & b)
-    if builder().target == "onnx" or not a.dtype.is_floating_point or _lacks_negative_zero(a):
+    if builder().target == "onnx" or not a.dtype.is_floating_point:
         return op.Where(condition, a, b)
+    if _lacks_negative_zero(a):
+        negated = condition.made_by("Not")  # the optimiser would swap the branches to be rid of it
+        return op.Where(op.Xor(negated.inputs[0], True) if negated else condition, a, b)
     if _lacks_negative_zero(b):
-        return op.Where(op.Xor(condition, True), b, a)  # the optimiser would undo a Not
+        return select(~condition, b, a)
     if same_dims(a.dims, b.dims) and same_dims(a.dims, condition.dims):  # and no branch to mispredict
         both, index = op.Concat(b[None], a[None], axis=0), cast(condition, torch.int32)[None]
         return op.Squeeze(op.GatherElements(both, index), [0])

@@ -26,8 +26,7 @@ from torchlib.authoring import (
     torch_op,
 )
 
-_LOGIC = {"operator::and_": "And", "operator::or_": "Or", "operator::xor": "Xor"}
-_FUNCTIONS = ("Sqrt", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh")
+_LOGIC = {"operator::and_": "And", "operator::or_": "Or"}
 
 one_to_one(
     __name__,
@@ -38,7 +37,6 @@ one_to_one(
         "operator::mul": "Mul",
         "operator::neg": "Neg",
         "operator::abs": "Abs",
-        "operator::pos": "Identity",
         "torch::sym_max": "Max",
         "torch::sym_min": "Min",
     },
@@ -55,19 +53,8 @@ one_to_one(
     },
     Bool,
 )
-one_to_one(__name__, TBool, {**_LOGIC, "torch::sym_not": "Not"})
+one_to_one(__name__, TBool, {**_LOGIC, ("torch::sym_not", "operator::not_"): "Not"})
 one_to_one(__name__, TInt, {name: f"Bitwise{op_type}" for name, op_type in _LOGIC.items()})
-
-
-def _real_function(op_type: str) -> None:
-    def sym_function(a: Scalar) -> Scalar:
-        return getattr(op, op_type)(sym_float(a))
-
-    torch_op(f"torch::_sym_{op_type.lower()}", trace_only=True)(sym_function)
-
-
-for _op_type in _FUNCTIONS:
-    _real_function(_op_type)
 
 
 @torch_op("aten::sym_size.int", trace_only=True)
@@ -156,9 +143,9 @@ def builtins_round(a: TReal, ndigits: int | None = None) -> Scalar:
     return op.Round(op.Where(is_tie, scaled + op.Sign(lost) * 0.25, scaled)) / scale
 
 
-@torch_op("torch::_sym_log2", trace_only=True)
-def sym_log2(a: TReal) -> TFloat:
-    return aten.log2(sym_float(a))
+@torch_op("torch::_sym_sqrt")
+def sym_sqrt(a: TOrdered) -> TFloat:
+    return op.Sqrt(sym_float(a))
 
 
 @torch_op("torch::sym_ite")

@@ -24,10 +24,15 @@ def _grown(exponent: Value, factor: Value) -> Value:
     return root * factor * root
 
 
+def _unbounded(z: Value, is_infinite: Value, real: Value, imag: Value) -> Value:
+    """A result that is infinite in an unknown direction is inf + NaN i."""
+    return Complex(op.Where(is_infinite & op.IsNaN(z.imag * 0), math.inf, real), imag)
+
+
 @rule("Exp")
 def _exp(z: Value) -> Value:
     angle = op.Where(z.real == -math.inf, 0, z.imag)
-    return Complex(_grown(z.real, op.Cos(angle)), _grown(z.real, op.Sin(angle)))
+    return _unbounded(z, z.real == math.inf, _grown(z.real, op.Cos(angle)), _grown(z.real, op.Sin(angle)))
 
 
 @rule("Log")
@@ -83,12 +88,16 @@ def _sinh_times(x: Value, factor: Value) -> Value:
 
 @rule("Sinh")
 def _sinh(z: Value) -> Value:
-    return Complex(_sinh_times(z.real, op.Cos(z.imag)), _cosh_times(z.real, op.Sin(z.imag)))
+    return _unbounded(
+        z, op.IsInf(z.real), _sinh_times(z.real, op.Cos(z.imag)), _cosh_times(z.real, op.Sin(z.imag))
+    )
 
 
 @rule("Cosh")
 def _cosh(z: Value) -> Value:
-    return Complex(_cosh_times(z.real, op.Cos(z.imag)), _sinh_times(z.real, op.Sin(z.imag)))
+    return _unbounded(
+        z, op.IsInf(z.real), _cosh_times(z.real, op.Cos(z.imag)), _sinh_times(z.real, op.Sin(z.imag))
+    )
 
 
 @rule("Tanh")
@@ -96,7 +105,8 @@ def _tanh(z: Value) -> Value:
     """(sinh x cosh x + i sin y cos y) / (sinh^2 x + cos^2 y), divided through by cosh^2 x."""
     y = op.Where(op.IsInf(z.real), 0, z.imag)
     slope, damped = op.Tanh(z.real), op.Cos(y) / op.Cosh(z.real)
-    return Complex(slope, op.Sin(y) / op.Cosh(z.real) * damped) / (slope * slope + damped * damped)
+    scale = op.Reciprocal(slope * slope + damped * damped)
+    return Complex(_times(scale, slope), _times(scale * damped / op.Cosh(z.real), op.Sin(y)))
 
 
 def _roots(z: Value) -> tuple[Value, Value, Value]:
@@ -111,14 +121,14 @@ def _roots(z: Value) -> tuple[Value, Value, Value]:
 def _asin(z: Value) -> Value:
     minus, plus, height = _roots(z)
     run = op.Where(op.IsInf(z), op.Abs(z.imag), minus.real * plus.real - minus.imag * plus.imag)
-    return Complex(atan2(z.real, run), height)
+    return Complex(atan2(z.real, op.Where(z.real == 0, 1, run)), height)
 
 
 @rule("Acos")
 def _acos(z: Value) -> Value:
     minus, plus, height = _roots(z)
     angle = op.Where(op.IsInf(z), atan2(op.Abs(z.imag), z.real), 2 * atan2(minus.real, plus.real))
-    return Complex(angle, -height)
+    return Complex(op.Where(z.real == 0, math.pi / 2, angle), -height)
 
 
 @rule("Acosh")

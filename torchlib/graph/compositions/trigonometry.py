@@ -11,6 +11,8 @@ from torchlib.graph.value import Value
 
 _SLOW = [torch.float32]
 """These kernels take one element at a time, and two to five times as long as the compositions."""
+_HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)
+"""The first 33 bits, the next 33 and the rest, so that multiples are exact (Cody and Waite's method)."""
 _HALVINGS = 3
 _ATAN_SERIES = [2**_HALVINGS * (-1) ** n / (2 * n + 1) for n in range(11)]
 _HUGE = 2.0**60
@@ -19,7 +21,14 @@ _HUGE = 2.0**60
 
 @composition("Tan", distrust=_SLOW)
 def _tan(x: Value) -> Value:
-    return op.Sin(x) / op.Cos(x)
+    if x.dtype != torch.float64:
+        return op.Sin(x) / op.Cos(x)
+    # The float64 kernels reduce moderate angles too coarsely for a quotient near its poles.
+    quarters = op.Where(op.Abs(x) < 2**20, op.Round(x / (math.pi / 2)), 0)
+    for part in _HALF_PI:
+        x = x - quarters * part
+    reduced = op.Sin(x) / op.Cos(x)
+    return op.Where(op.Abs(op.Mod(quarters, 2, fmod=1)) == 1, -1 / reduced, reduced)
 
 
 @composition("Atan")

@@ -19,7 +19,7 @@ from torchlib.authoring import (
     torch_op,
 )
 from torchlib.graph.compositions.activations import gate, logit_of
-from torchlib.graph.numerics import select
+from torchlib.graph.numerics import cast_like, select
 from torchlib.ops.elementwise.names import with_prim, with_scalar, with_scalar_and_prim
 
 _DEGREE, _RADIAN = math.pi / 180, 180 / math.pi
@@ -30,7 +30,7 @@ one_to_one(__name__, TBool, {with_scalar_and_prim("mul"): "And"}, promote=COMMON
 
 @torch_op(with_scalar_and_prim("add"), promote=COMMON, keeps_half=True)
 def aten_add(self: TNumber, other: TNumber, alpha: Scalar = 1) -> TNumber:
-    return self + other * op.CastLike(alpha, other)
+    return self + other * cast_like(alpha, other)
 
 
 @torch_op(with_scalar_and_prim("add"), promote=COMMON)
@@ -40,7 +40,7 @@ def aten_add_bool(self: TBool, other: TBool, alpha: Scalar = True) -> TBool:
 
 @torch_op(with_scalar_and_prim("sub"), promote=COMMON, keeps_half=True)
 def aten_sub(self: TNumber, other: TNumber, alpha: Scalar = 1) -> TNumber:
-    return self - other * op.CastLike(alpha, other)
+    return self - other * cast_like(alpha, other)
 
 
 @torch_op(with_scalar("rsub"), promote=COMMON, keeps_half=True)
@@ -61,12 +61,12 @@ def aten_mul(self: TNumber, other: TNumber) -> TNumber:
 
 @torch_op("aten::addcmul", promote=COMMON)
 def aten_addcmul(self: TNumber, tensor1: TNumber, tensor2: TNumber, value: Scalar = 1) -> TNumber:
-    return self + op.CastLike(value, self) * tensor1 * tensor2
+    return self + cast_like(value, self) * tensor1 * tensor2
 
 
 @torch_op("aten::addcdiv", promote=TO_FLOAT)
 def aten_addcdiv(self: TInexact, tensor1: TInexact, tensor2: TInexact, value: Scalar = 1) -> TInexact:
-    return self + op.CastLike(value, self) * tensor1 / tensor2
+    return self + cast_like(value, self) * tensor1 / tensor2
 
 
 @torch_op(("aten::lerp.Scalar", "aten::lerp.Tensor"), trace_only=True, promote=COMMON)

@@ -59,12 +59,13 @@ def aten_log1p(self: TFloat) -> TFloat:
     return log1p(self)
 
 
-@torch_op(with_prim("log1p"), trace_only=True, promote=TO_FLOAT)
+@torch_op(with_prim("log1p"), promote=TO_FLOAT)
 def aten_log1p_complex(self: TComplex) -> TComplex:
-    x, y = self.real, self.imag
-    shifted = op.Log(make_complex(x + 1, y))
-    is_small = op.Max(op.Abs(x), op.Abs(y)) < 0.25
-    return make_complex(op.Where(is_small, 0.5 * log1p(x * (2 + x) + y * y), shifted.real), shifted.imag)
+    """Kahan's correction for the rounding of 1 + z."""
+    shifted = self + 1
+    rounded = shifted - 1
+    logarithm = op.Log(shifted)
+    return op.Where(shifted == 1, self, op.Where(rounded == self, logarithm, logarithm * (self / rounded)))
 
 
 def _logarithm(x: Value, base: int) -> Value:

@@ -10,6 +10,7 @@ from torchlib.authoring import (
     Bool,
     TFloat,
     TIntegral,
+    TOrdered,
     Value,
     aten,
     cast,
@@ -24,14 +25,20 @@ _EXPONENT_SPAN = 2200
 """Scaling by a larger power of two takes any float64 to zero or infinity."""
 
 
-@torch_op(with_prim("signbit"))
+@torch_op("aten::signbit")
 def aten_signbit(self: TFloat) -> Bool:
     return signbit(self)
 
 
-@torch_op(with_prim("signbit"))
+@torch_op("aten::signbit")
 def aten_signbit_int(self: TIntegral) -> Bool:
     return self < 0
+
+
+@torch_op("prims::signbit", trace_only=True)
+def prims_signbit(self: TOrdered) -> TOrdered:
+    """A trace gives the result the dtype of the input."""
+    return indicator(aten.signbit(self), self)
 
 
 @torch_op(with_scalar("copysign"), promote=TO_FLOAT)

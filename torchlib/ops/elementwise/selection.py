@@ -13,14 +13,13 @@ from torchlib.authoring import (
     TIntegral,
     TOrdered,
     Value,
-    cast,
     dtypes,
     make_complex,
     one_to_one,
     op,
     torch_op,
 )
-from torchlib.graph.numerics import finite, indicator, select
+from torchlib.graph.numerics import cast_like, finite, indicator, select
 from torchlib.ops.elementwise.names import with_prim
 
 _WHERE = ("aten::where.self", "aten::where.ScalarSelf", "aten::where.ScalarOther", "aten::where.Scalar")
@@ -44,16 +43,12 @@ def aten_where(condition: Value, self: TAny, other: TAny) -> TAny:
 
 @torch_op("aten::masked_fill.Scalar")
 def aten_masked_fill(self: TAny, mask: Bool, value: Scalar) -> TAny:
-    return select(mask, _like(value, self), self)
+    return select(mask, cast_like(value, self), self)
 
 
 @torch_op("aten::masked_fill.Tensor")
 def aten_masked_fill_tensor(self: TAny, mask: Bool, value: Value) -> TAny:
     return aten_masked_fill(self, mask, value)
-
-
-def _like(number: Scalar, x: Value) -> Value:
-    return cast(number, x.dtype)
 
 
 def _unless_nan(x: Value, otherwise: Value) -> Value:
@@ -112,5 +107,5 @@ def aten_nan_to_num(
     result = finite(self)
     for infinity, replacement in ((math.inf, posinf), (-math.inf, neginf)):
         if replacement is not None:
-            result = select(self == infinity, _like(replacement, self), result)
-    return select(op.IsNaN(self), _like(0 if nan is None else nan, self), result)
+            result = select(self == infinity, cast_like(replacement, self), result)
+    return select(op.IsNaN(self), cast_like(0 if nan is None else nan, self), result)

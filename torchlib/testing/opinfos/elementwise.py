@@ -44,7 +44,7 @@ _PRIMS = [
     ("circular", "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh", _one, _FLOATS + _COMPLEX),
     ("exponential", "exp exp2 expm1 log log2 log10 log1p sqrt rsqrt reciprocal", _one, _FLOATS + _COMPLEX),
     ("float_unary", "erf erfc frexp isfinite", _one, _FLOATS),
-    ("rounding", "abs neg sign signbit floor ceil round trunc clone", _one, _FLOATS + _INTS),
+    ("rounding", "abs neg sign floor ceil round trunc clone", _one, _FLOATS + _INTS),
     ("complex_parts", "real imag conj conj_physical", _one, _COMPLEX),
     ("bitwise_not", "bitwise_not", _one, [*_INTS, "bool"]),
     ("arithmetic", "sub div fmod remainder", _two, _FLOATS + _INTS),
@@ -125,11 +125,17 @@ def _foreach(x: torch.Tensor, y: torch.Tensor) -> list[Any]:
 OPINFOS = [
     *(opinfo(f"prims.{name}", _calling(prims, ops), *rest) for name, ops, *rest in _PRIMS),
     *(opinfo(f"aten.{name}.{form}", _calling(aten, ops, form), *rest) for name, ops, form, *rest in _ATEN),
+    opinfo("prims.signbit", lambda x: prims.signbit(x).to(torch.uint8), _one, _FLOATS + _INTS),
     opinfo("aten.div.Scalar_mode", _rounded_by_scalar, _number_second, [*_FLOATS, *_INTS, "uint8"]),
     opinfo("aten.pow.Scalar", aten.pow.Scalar, _number_first),
     opinfo("aten.where.forms", _where_forms, _two, _FLOATS + _INTS),
     opinfo("aten.casts", _casts, _two, _FLOATS + _INTS),
     opinfo("aten.inactive_dropouts", _inactive_dropouts, lambda make: [(make(2, 3, 4),)], _FLOATS),
-    opinfo("aten.softmaxes", _calling(aten, "_softmax _log_softmax"), lambda make: [(make(3, 4), 0, False)]),
+    opinfo(
+        "aten.softmaxes",
+        _calling(aten, "_softmax _log_softmax"),
+        lambda make: [(make(3, 4), 0, False)],
+        _FLOATS,
+    ),
     opinfo("aten.foreach", _foreach, _two, _FLOATS),
 ]

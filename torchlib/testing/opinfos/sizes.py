@@ -13,7 +13,6 @@ aten = torch.ops.aten
 
 _ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv, operator.floordiv, operator.mod)
 _COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
-_FUNCTIONS = ("sqrt", "log2", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh")
 
 
 def _on_items(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -35,15 +34,18 @@ def _logic(a: Any, b: Any) -> list[Any]:
 
 
 def _whole(a: Any, b: Any) -> list[Any]:
-    return [a & b, a | b, a ^ b, a << 2, a >> 1, torch.sym_sum([a, b, 3]), torch.sym_float(a)]
+    return [a & b, a | b, a << 2, a >> 1, torch.sym_sum([a, b, 3]), torch.sym_float(a)]
 
 
 def _rounded(a: Any, b: Any) -> list[Any]:
-    return [math.floor(a / b), math.ceil(a / b), math.trunc(a / b), round(a / b), round(a / b, 1)]
-
-
-def _functions(a: Any) -> list[Any]:
-    return [getattr(torch, f"_sym_{name}")(a) for name in _FUNCTIONS]
+    return [
+        math.floor(a / b),
+        math.ceil(a / b),
+        math.trunc(a / b),
+        torch.sym_int(a / b),
+        round(a / b),
+        round(a / b, 1),
+    ]
 
 
 def _asserting(x: torch.Tensor) -> torch.Tensor:
@@ -66,7 +68,7 @@ OPINFOS = [
     opinfo("sizes.logic", _on_items(_logic), _pairs, _NUMBERS),
     opinfo("sizes.whole", _on_items(_whole), _pairs, ["int64"]),
     opinfo("sizes.rounded", _on_items(_rounded), _pairs, _NUMBERS),
-    opinfo("sizes.functions", _on_items(_functions), lambda make: [(make(low=0.1, high=1),)], ["float64"]),
+    opinfo("sizes.sqrt", _on_items(torch.sym_sqrt), lambda make: [(make(low=1),)], _NUMBERS),
     opinfo("sizes.assertions", _asserting, lambda make: [(make(low=1, high=9),)], ["int64"]),
     opinfo(
         "sizes.numel", lambda x: x * aten.sym_numel(x) + x.shape[0], lambda make: [(make(3, 4),)], _NUMBERS
