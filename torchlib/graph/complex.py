@@ -10,7 +10,7 @@ import torch
 from torchlib.errors import UnsupportedError
 from torchlib.graph.context import builder, op
 from torchlib.graph.signatures import signature
-from torchlib.graph.tensors import cast, make_complex
+from torchlib.graph.tensors import cast
 from torchlib.graph.value import Complex, Value
 
 LINEAR = {
@@ -93,14 +93,10 @@ def _divide(a: Value, b: Value) -> Value:
     """Smith's method, which does not overflow where the quotient does not."""
     if not isinstance(b, Complex):
         return Complex(a.real / b, a.imag / b)
-    flat = op.Abs(b.real) >= op.Abs(b.imag)
-    major, minor = op.Where(flat, b.real, b.imag), op.Where(flat, b.imag, b.real)
-    zero = b == 0
-    ratio = minor / major
-    scale = major + minor * ratio
-    real = op.Where(flat, a.real + a.imag * ratio, a.real * ratio + a.imag) / scale
-    imag = op.Where(flat, a.imag - a.real * ratio, a.imag * ratio - a.real) / scale
-    return op.Where(zero, make_complex(a.real / 0, a.imag / 0), Complex(real, imag))
+    # `b` over the larger of its parts, without asking which that is: Where is slow on irregular masks.
+    c, d = op.Clip(b.real / op.Abs(b.imag), -1, 1), op.Clip(b.imag / op.Abs(b.real), -1, 1)
+    quotient = Complex(a.real * c + a.imag * d, a.imag * c - a.real * d) / (b.real * c + b.imag * d)
+    return op.Where(b == 0, a * math.inf, quotient)
 
 
 @rule("Abs")

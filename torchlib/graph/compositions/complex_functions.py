@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 
 from torchlib.graph.complex import RULES, rule
+from torchlib.graph.compositions.trigonometry import cos, sin
 from torchlib.graph.context import op
 from torchlib.graph.numerics import atan2, copysign, finite, indicator, log1p, select, unit
 from torchlib.graph.tensors import cast
@@ -32,7 +33,7 @@ def _unbounded(z: Value, is_infinite: Value, real: Value, imag: Value) -> Value:
 @rule("Exp")
 def _exp(z: Value) -> Value:
     angle = op.Where(z.real == -math.inf, 0, z.imag)
-    return _unbounded(z, z.real == math.inf, _grown(z.real, op.Cos(angle)), _grown(z.real, op.Sin(angle)))
+    return _unbounded(z, z.real == math.inf, _grown(z.real, cos(angle)), _grown(z.real, sin(angle)))
 
 
 @rule("Log")
@@ -88,25 +89,21 @@ def _sinh_times(x: Value, factor: Value) -> Value:
 
 @rule("Sinh")
 def _sinh(z: Value) -> Value:
-    return _unbounded(
-        z, op.IsInf(z.real), _sinh_times(z.real, op.Cos(z.imag)), _cosh_times(z.real, op.Sin(z.imag))
-    )
+    return _unbounded(z, op.IsInf(z.real), _sinh_times(z.real, cos(z.imag)), _cosh_times(z.real, sin(z.imag)))
 
 
 @rule("Cosh")
 def _cosh(z: Value) -> Value:
-    return _unbounded(
-        z, op.IsInf(z.real), _cosh_times(z.real, op.Cos(z.imag)), _sinh_times(z.real, op.Sin(z.imag))
-    )
+    return _unbounded(z, op.IsInf(z.real), _cosh_times(z.real, cos(z.imag)), _sinh_times(z.real, sin(z.imag)))
 
 
 @rule("Tanh")
 def _tanh(z: Value) -> Value:
     """(sinh x cosh x + i sin y cos y) / (sinh^2 x + cos^2 y), divided through by cosh^2 x."""
     y = op.Where(op.IsInf(z.real), 0, z.imag)
-    slope, damped = op.Tanh(z.real), op.Cos(y) / op.Cosh(z.real)
+    slope, damped = op.Tanh(z.real), cos(y) / op.Cosh(z.real)
     scale = op.Reciprocal(slope * slope + damped * damped)
-    return Complex(_times(scale, slope), _times(scale * damped / op.Cosh(z.real), op.Sin(y)))
+    return Complex(_times(scale, slope), _times(scale * damped / op.Cosh(z.real), sin(y)))
 
 
 def _roots(z: Value) -> tuple[Value, Value, Value]:

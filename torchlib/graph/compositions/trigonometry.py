@@ -11,7 +11,7 @@ from torchlib.graph.value import Value
 
 _SLOW = [torch.float32]
 """These kernels take one element at a time, and two to five times as long as the compositions."""
-_HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)
+_PI = (3.1415926534682512, 1.2154201012607932e-10, 4.044532497591901e-21)
 """The first 33 bits, the next 33 and the rest, so that multiples are exact (Cody and Waite's method)."""
 _HALVINGS = 3
 _ATAN_SERIES = [2**_HALVINGS * (-1) ** n / (2 * n + 1) for n in range(11)]
@@ -19,16 +19,28 @@ _HUGE = 2.0**60
 """Beside this 1 is negligible, and its square is finite."""
 
 
+def sin(x: Value) -> Value:
+    """Sin, with relative accuracy next to its zeros. The float64 kernel reduces moderate angles coarsely."""
+    return _reduced("Sin", x, 0) if x.dtype == torch.float64 else op.Sin(x)
+
+
+def cos(x: Value) -> Value:
+    return _reduced("Cos", x, 0.5) if x.dtype == torch.float64 else op.Cos(x)
+
+
+def _reduced(op_type: str, x: Value, phase: float) -> Value:
+    """sin(x + phase * pi), from the distance to its nearest zero."""
+    turns = op.Round(x / math.pi + phase)
+    distance = x
+    for part in _PI:
+        distance = distance - (turns - phase) * part
+    near = op.Sin(distance) * (1 - 2 * op.Abs(op.Mod(turns, 2, fmod=1)))
+    return op.Where((op.Abs(x) > 1) & (op.Abs(x) < 2**20), near, getattr(op, op_type)(x))
+
+
 @composition("Tan", distrust=_SLOW)
 def _tan(x: Value) -> Value:
-    if x.dtype != torch.float64:
-        return op.Sin(x) / op.Cos(x)
-    # The float64 kernels reduce moderate angles too coarsely for a quotient near its poles.
-    quarters = op.Where(op.Abs(x) < 2**20, op.Round(x / (math.pi / 2)), 0)
-    for part in _HALF_PI:
-        x = x - quarters * part
-    reduced = op.Sin(x) / op.Cos(x)
-    return op.Where(op.Abs(op.Mod(quarters, 2, fmod=1)) == 1, -1 / reduced, reduced)
+    return sin(x) / cos(x)
 
 
 @composition("Atan")

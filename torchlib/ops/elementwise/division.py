@@ -1,5 +1,6 @@
 """True, truncated and floored division, and their remainders."""
 
+import numpy as np
 import torch
 
 from torchlib.authoring import (
@@ -67,10 +68,19 @@ def _overshoots(remainder: Value, divisor: Value) -> Value:
     return (remainder != 0) & op.Xor(divisor < 0, remainder < 0)
 
 
-@torch_op(_FLOORED, promote=STEPWISE)
-@torch_op(_WITH_MODE, promote=STEPWISE, when={"rounding_mode": "floor"})
+@torch_op(_FLOORED, trace_only=True, promote=STEPWISE)
+@torch_op(_WITH_MODE, trace_only=True, promote=STEPWISE, when={"rounding_mode": "floor"})
 def aten_div_floor_float(self: TFloat, other: TFloat) -> TFloat:
     """From the exact remainder, as in Python: 1.0 / 0.1 rounds up to 10, but 1.0 // 0.1 is 9."""
+    if (
+        self.dtype == torch.float32
+        and other.const is not None
+        and np.isfinite(other.const).all()
+        and other.const.all()
+    ):
+        # A float64 quotient rounds too finely for that, and Mod is slow. An infinity gives NaN.
+        floor = op.Floor(cast(self, torch.float64) / cast(other, torch.float64))
+        return cast(floor, self.dtype) - (self - self)
     remainder = op.Mod(self, other, fmod=1)
     quotient = (self - remainder) / other - indicator(_overshoots(remainder, other), self)
     floor = op.Floor(quotient)

@@ -109,13 +109,9 @@ def aten_logaddexp2(self: TFloat, other: TFloat) -> TFloat:
     return op.Max(self, other) + softplus_tail((finite(self) - other) * _LOG_2) / _LOG_2
 
 
-def _times_log(x: Value, y: Value, logarithm: Value) -> Value:
-    return op.Where((x == 0) & ~op.IsNaN(y), 0, x * logarithm)
-
-
 @torch_op(("aten::xlogy.Tensor", "aten::xlogy.Scalar_Self", "aten::xlogy.Scalar_Other"), promote=TO_FLOAT)
 def aten_xlogy(self: TFloat, other: TFloat) -> TFloat:
-    return _times_log(self, other, op.Log(other))
+    return op.Where((self == 0) & op.Not(op.IsNaN(other)), 0, self * op.Log(other))
 
 
 @torch_op("aten::logit", trace_only=True, promote=TO_FLOAT)
