@@ -11,6 +11,7 @@ from torchlib.authoring import (
     COMMON,
     SELECT,
     Int64,
+    Size,
     Sizes,
     TFloat,
     TReal,
@@ -21,6 +22,7 @@ from torchlib.authoring import (
     iota,
     is_static,
     known,
+    move_axis,
     op,
     reshape,
     size_max,
@@ -28,6 +30,9 @@ from torchlib.authoring import (
 )
 from torchlib.graph.compositions.pooling import is_all_finite, is_feature_map
 from torchlib.graph.windows import sliding, spans, window_maxima, window_sizes, window_sums
+
+_FEW_WINDOWS = 64
+"""Up to this many along an axis, multiplying by a dense matrix is faster than gathering them."""
 
 
 def per_axis(numbers: Sequence[int], count: int) -> list[int]:
@@ -187,13 +192,26 @@ def _even_window(x: Value, output_size: Sizes) -> _Window | None:
     return None
 
 
+def _adaptive_bounds(size: Size, count: Size) -> tuple[Value, Value]:
+    index, parts = iota(count), size_max(count, 1)
+    return index * size / parts, ((index + 1) * size + (parts - 1)) / parts
+
+
 def _adaptive_tables(x: Value, output_size: Sizes) -> list[Value]:
-    tables = []
-    for size, count in zip(x.shape[-len(output_size) :], output_size):
-        index, parts = iota(count), size_max(count, 1)
-        longest = size if known(parts == 1) else (size + 2 * parts - 2) // parts
-        tables.append(spans(index * size / parts, ((index + 1) * size + (parts - 1)) / parts, longest))
-    return tables
+    return [
+        spans(*_adaptive_bounds(size, count), (size + 2 * count - 2) // size_max(count, 1))
+        for size, count in zip(x.shape[-len(output_size) :], output_size)
+    ]
+
+
+def _means_by_products(x: Value, output_size: Sizes) -> Value:
+    """One matrix product for each axis. Its zeros would spread NaN and infinities to other windows."""
+    for axis in range(-1, -len(output_size) - 1, -1):
+        start, stop = _adaptive_bounds(x.size(axis), output_size[axis])
+        position = iota(x.size(axis))[:, None]
+        shares = cast((start <= position) & (position < stop), x.dtype) / cast(stop - start, x.dtype)
+        x = move_axis(move_axis(x, axis, -1) @ shares, -1, axis)
+    return x
 
 
 def _global_axes(x: Value, output_size: Sizes) -> list[int] | None:
@@ -218,7 +236,11 @@ def aten_adaptive_avg_pool(self: TFloat, output_size: Sizes) -> TFloat:
     if window := _even_window(self, output_size):
         return _avg_pool(self, window, False, None)
     tables = _adaptive_tables(self, output_size)
-    return window_sums(self, tables) / cast(window_sizes(tables), self.dtype)
+    by_windows = lambda: window_sums(self, tables) / cast(window_sizes(tables), self.dtype)
+    if not all(known(count > 0) and known(count <= _FEW_WINDOWS) for count in output_size):
+        return by_windows()
+    means = _means_by_products(self, output_size)
+    return branch(is_all_finite(means), lambda: means, by_windows)
 
 
 @torch_op([f"aten::adaptive_max_pool{count}d" for count in (1, 2, 3)], trace_only=True, promote=SELECT)

@@ -33,7 +33,10 @@ def _nearest_sources(axis: Axis, dtype: torch.dtype, exact: bool, is_small: Any)
         for factor in (1, 2):
             step = op.Where(op.And(is_small, axis.count == factor * axis.size), 1 / factor, step)
     coordinates = (cast(iota(axis.count), torch.float64) + exact / 2) * step
-    sources = cast(cast(coordinates, torch.float32), torch.int64)
+    rounded = cast(coordinates, torch.float32)
+    if exact and dtype != torch.float64:  # the other kernel rounds twice, half an element apart
+        rounded = op.Where(is_small, rounded, cast(coordinates - 0.5, torch.float32) + 0.5)
+    sources = cast(rounded, torch.int64)
     return op.Where(sources < axis.size, sources, axis.size - 1)
 
 

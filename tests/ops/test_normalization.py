@@ -1,0 +1,38 @@
+import pytest
+import torch
+from torch import nn, randn
+from torch.nn import functional as F
+
+from tests.helpers import ENTRY_POINTS, assert_matches, op_types
+
+
+def test_float64_keeps_its_precision_and_its_epsilon():
+    def norms(x):
+        return (
+            F.layer_norm(x, [5]),
+            F.rms_norm(x, [4, 5], eps=1e-5),
+            F.group_norm(x, 2, x[0, :, 0]),
+            F.instance_norm(x),
+            F.batch_norm(x, None, None, training=True),
+        )
+
+    assert_matches(norms, (randn(3, 4, 5, dtype=torch.float64) * 1e-3,), tolerance=1e-12)
+
+
+@pytest.mark.parametrize(("opset", "is_one_node"), [(20, False), (23, True)])
+def test_rms_norm(opset, is_one_node):
+    program = assert_matches(nn.RMSNorm(8), (randn(2, 8).half() * 1e-3,), opset_version=opset)
+    assert ("RMSNormalization" in op_types(program)) == is_one_node
+
+
+@pytest.mark.parametrize("entry", ENTRY_POINTS)
+def test_batch_norm_in_training_mode(entry):
+    model = nn.Sequential(
+        nn.BatchNorm1d(3), nn.InstanceNorm1d(3, track_running_stats=True), nn.GroupNorm(1, 3)
+    )
+    assert_matches(model, (randn(4, 3, 5) + 2,), entry=entry)
+
+
+def test_weight_norm():
+    layer = nn.utils.parametrizations.weight_norm(nn.Conv1d(2, 3, 3), dim=2)
+    assert_matches(layer, (randn(1, 2, 6),))
