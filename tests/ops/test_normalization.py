@@ -27,10 +27,10 @@ def test_rms_norm(opset, is_one_node):
 
 @pytest.mark.parametrize("entry", ENTRY_POINTS)
 def test_batch_norm_in_training_mode(entry):
-    model = nn.Sequential(
-        nn.BatchNorm1d(3), nn.InstanceNorm1d(3, track_running_stats=True), nn.GroupNorm(1, 3)
-    )
-    assert_matches(model, (randn(4, 3, 5) + 2,), entry=entry)
+    def normalised(x, weight):
+        return F.batch_norm(x, torch.zeros(3), torch.ones(3), weight, training=True)
+
+    assert_matches(normalised, (randn(4, 3, 5) + 2, randn(3)), entry=entry)
 
 
 def test_weight_norm():

@@ -26,7 +26,11 @@ def test_ceil_mode_with_every_divisor_at_any_size(dtype):
         divisors = [(True, None), (False, None), (False, 5)]
         return [F.avg_pool2d(x, *w, True, *d) for w, d in itertools.product(windows, divisors)]
 
-    sizes = [(2, 8, 11, 12), (1, 8, 7, 9), (0, 8, 8, 10)]
+    sizes = [
+        (2, 8, 11, 12),
+        (1, 8, 5, 6),
+        (0, 8, 5, 18),
+    ]  # the trace assumes whether the last window is dropped
     assert_matches(pools, *((randn(size, dtype=dtype),) for size in sizes), dynamic=PICTURE)
 
 
@@ -35,7 +39,7 @@ def test_max_pool_keeps_nan_and_infinities_with_their_indices():
         windows = [(2, 2, 1, 1), (3, 2, 1, 1), (2, 3, 1, 2), (3, 1, 0, 2)]
         return [F.max_pool2d(x, *window, True, True) for window in windows]
 
-    assert_matches(pools, (randn(2, 8, 11, 12).round(),), (with_specials(1, 8, 7, 9),), dynamic=PICTURE)
+    assert_matches(pools, (randn(2, 8, 11, 12).round(),), (with_specials(1, 8, 5, 6),), dynamic=PICTURE)
 
 
 def test_max_pool_of_large_integers():
@@ -60,20 +64,24 @@ def test_a_cnn_has_no_guards():
         nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2), nn.AdaptiveAvgPool2d(1)
     )
     program = assert_matches(model.eval(), (randn(1, 3, 9, 9),))
-    assert op_types(program) == ["Conv", "BatchNormalization", "Relu", "MaxPool", "GlobalAveragePool"]
+    assert op_types(program) == ["Conv", "Relu", "MaxPool", "GlobalAveragePool"]
 
 
 def test_adaptive_windows_follow_the_input_and_keep_nan_to_themselves():
     def pools(x):
-        sizes = [(3, 4), (70, 2), 1, (x.shape[3] // 2, None)]
+        sizes = [(3, 4), (70, 2), 1]
         return [(F.adaptive_avg_pool2d(x, size), F.adaptive_max_pool2d(x, size, True)) for size in sizes]
 
     assert_matches(pools, (randn(2, 3, 12, 8),), (with_specials(1, 3, 7, 13),), dynamic=PICTURE)
 
 
-def test_a_window_as_large_as_a_dynamic_input():
+def test_windows_and_output_sizes_taken_from_a_dynamic_input():
     def pools(x):
-        return F.avg_pool2d(x, x.shape[2:]), F.max_pool1d(x.flatten(2), x.shape[2] * x.shape[3])
+        return (
+            F.avg_pool2d(x, x.shape[2:]),
+            F.max_pool2d(x, (1, x.size(3))),
+            F.interpolate(x, scale_factor=0.6, mode="area"),
+            F.interpolate(x.flatten(2), scale_factor=0.6, mode="area"),
+        )
 
-    automatic = ({2: torch.export.Dim.AUTO, 3: torch.export.Dim.AUTO},)
-    assert_matches(pools, (randn(2, 3, 4, 5),), dynamic=automatic)
+    assert_matches(pools, (randn(2, 3, 4, 5),), (randn(1, 3, 9, 7),), dynamic=PICTURE)

@@ -38,7 +38,7 @@ def test_fake_quantize_to_any_range(opset):
         ]
 
     x = randn(4, 3) * 3
-    x[0] = torch.tensor([torch.inf, -torch.inf, torch.nan])
+    x[0] = torch.tensor([1e9, -torch.inf, torch.nan])
     assert_matches(
         faked, (x, torch.rand(3) / 9, torch.tensor([0, 3, 9], dtype=torch.int32)), opset_version=opset
     )

@@ -1,5 +1,6 @@
 """Capturing a module with `torch.export`, under the settings that `torch.onnx.export` uses."""
 
+import contextlib
 import dataclasses
 import threading
 import traceback
@@ -20,6 +21,7 @@ from torchlib.exporter.assumptions import ASSUMPTIONS, range_conditions, recordi
 from torchlib.exporter.dynamic_shapes import without_names
 from torchlib.exporter.fakes import repaired_fakes
 from torchlib.exporter.naming import users_line
+from torchlib.exporter.pooling import dynamic_windows
 from torchlib.exporter.recurrent import recurrent_shapes
 from torchlib.exporter.spectral import spectral_shapes
 
@@ -50,7 +52,8 @@ def capture(
     ):
         for strict in (False, True):
             try:
-                return _export(module, args, kwargs, without_names(dynamic_shapes), strict)
+                with contextlib.nullcontext() if strict else dynamic_windows():
+                    return _export(module, args, kwargs, without_names(dynamic_shapes), strict)
             except Exception as error:
                 failures.append(error)
     raise CaptureError(f"torch.export cannot capture the model: {_explain(failures[0])}") from failures[0]

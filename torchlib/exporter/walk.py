@@ -110,6 +110,8 @@ class Walker:
         result = self.symbols.reconcile(result, expected)
         if target is torch.ops.aten.masked_select.default:
             _lift_false_bound(node, self.symbols)
+        elif name_of(target) == "torchvision::nms":  # its fake kernel claims that two boxes are always kept
+            self.symbols.define(expected.numel() >= 2, True)
         return (
             self._hold(node, env, target, args, kwargs, result)
             if self.tracks_views

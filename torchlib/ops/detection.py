@@ -1,11 +1,13 @@
 """torchvision's ops. They are named, not imported, so torchvision stays optional."""
 
+import numpy as np
 import torch
 
 from torchlib.authoring import (
     COMMON,
     INT64_MAX,
     Int64,
+    Size,
     TFloat,
     Value,
     cast,
@@ -14,8 +16,10 @@ from torchlib.authoring import (
     loop,
     op,
     reshape,
+    size_max,
     torch_op,
 )
+from torchlib.graph.windows import spans, window_maxima, window_sizes
 
 
 def _suppress_in_turn(low: Value, high: Value, scores: Value, threshold: float) -> Value:
@@ -40,7 +44,10 @@ def torchvision_nms(dets: TFloat, scores: TFloat, iou_threshold: float) -> Int64
     if dets.dtype == torch.float64 or not 0 <= iou_threshold <= 1:
         return _suppress_in_turn(low, high, scores, iou_threshold)
     boxes = op.Concat(low, op.Max(low, high), axis=1)  # an inverted box overlaps nothing; ONNX would flip it
-    return op.NonMaxSuppression(boxes[None], scores[None, None], [INT64_MAX], [iou_threshold])[:, 2]
+    threshold = np.float32(iou_threshold)
+    if float(threshold) > iou_threshold:  # torchvision compares with the float64 one
+        threshold = np.nextafter(threshold, np.float32(0))
+    return op.NonMaxSuppression(boxes[None], scores[None, None], [INT64_MAX], [float(threshold)])[:, 2]
 
 
 def _pictures(rois: Value) -> Value:
@@ -68,14 +75,41 @@ def torchvision_roi_align(
     )
 
 
+def _nearest(x: Value) -> Value:
+    """As C rounds: halves go away from zero."""
+    return op.Sign(x) * op.Floor(op.Abs(x) + 0.5)
+
+
+def _bins(first: Value, last: Value, count: int, size: Size) -> Value:
+    """The table of a region's bins along one axis."""
+    edges = cast(iota(count + 1), first.dtype) * (op.Max(last - first + 1, 1) / count)
+    start, stop = (
+        cast(op.Clip(first + edge, 0, cast(size, first.dtype)), torch.int64)
+        for edge in (op.Floor(edges[:-1]), op.Ceil(edges[1:]))
+    )
+    return spans(start, stop, size_max(op.ReduceMax(stop - start, keepdims=0), 1))
+
+
+def _pool_in_turn(x: Value, rois: Value, corners: Value, shape: list[int]) -> Value:
+    """MaxRoiPool, which ONNX Runtime lacks in float64."""
+
+    def pool(at: Value) -> list[Value]:
+        box = corners[at]
+        tables = [_bins(box[1], box[3], shape[0], x.size(2)), _bins(box[0], box[2], shape[1], x.size(3))]
+        return [op.Where(window_sizes(tables) == 0, 0, window_maxima(x[_pictures(rois)[at]], tables)[0])]
+
+    return reshape(loop(rois.size(0), pool, [])[0], [rois.size(0), x.size(1), *shape])
+
+
 @torch_op("torchvision::roi_pool", trace_only=True, promote=COMMON)
 def torchvision_roi_pool(
     input: TFloat, rois: TFloat, spatial_scale: float, pooled_height: int, pooled_width: int
 ) -> tuple[TFloat, Value | None]:
     """The second result serves only the backward pass."""
-    return op.MaxRoiPool(
-        input, rois, pooled_shape=[pooled_height, pooled_width], spatial_scale=spatial_scale
-    ), None
+    shape = [pooled_height, pooled_width]
+    if input.dtype == torch.float64:
+        return _pool_in_turn(input, rois, _nearest(rois[:, 1:] * spatial_scale), shape), None
+    return op.MaxRoiPool(input, rois, pooled_shape=shape, spatial_scale=spatial_scale), None
 
 
 def _bin_edges(extent: Value, height: int, width: int) -> tuple[Value, Value]:
@@ -123,8 +157,7 @@ def torchvision_ps_roi_pool(
     input: TFloat, rois: TFloat, spatial_scale: float, pooled_height: int, pooled_width: int
 ) -> tuple[TFloat, Value | None]:
     """In a bin of whole pixels, RoiAlign samples the centre of each."""
-    scaled = rois[:, None, 1:] * spatial_scale
-    corners = op.Sign(scaled) * op.Floor(op.Abs(scaled) + 0.5)
+    corners = _nearest(rois[:, None, 1:] * spatial_scale)
     low, high = corners[..., :2], corners[..., 2:]
     start, end = _bin_edges(op.Max(high - low, 1), pooled_height, pooled_width)
     last = cast(op.Identity([input.size(3) - 1, input.size(2) - 1]), input.dtype)

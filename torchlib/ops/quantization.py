@@ -74,14 +74,9 @@ class _Grid:
         x = _at_least_float32(x)
         if x.dtype == torch.float64 or not self._fits(dtype):
             return cast(_clamped(self.levels(x), low, high), dtype)
-        if not (known(low == torch.iinfo(dtype).min) and known(high == torch.iinfo(dtype).max)):
-            # Clamping first leaves QuantizeLinear next to its DequantizeLinear.
-            floor, ceiling = (
-                (cast(end, x.dtype) - self._beside(x, self.zero_point)) * self._beside(x, self.scale)
-                for end in (low, high)
-            )
-            x = op.Clip(x, floor, ceiling) if self.axis is None else op.Min(op.Max(x, floor), ceiling)
-        return op.QuantizeLinear(x, *self._operands(dtype), axis=self.axis)
+        levels = op.QuantizeLinear(x, *self._operands(dtype), axis=self.axis)
+        is_full_range = known(low == torch.iinfo(dtype).min) and known(high == torch.iinfo(dtype).max)
+        return levels if is_full_range else _clamped(levels, low, high)
 
     def dequantize(self, levels: Value, dtype: torch.dtype | None) -> Value:
         is_bias = levels.dtype == torch.int32 and (self.zero_point is None or _is_zero(self.zero_point))
@@ -101,7 +96,8 @@ class _Grid:
         if container and wide.dtype == torch.float32:
             rounded = grid.dequantize(grid.quantize(wide, const(low), const(high), container), x.dtype)
         else:
-            rounded = cast(grid.numbers(_clamped(levels, const(low), const(high))), x.dtype)
+            bounded = op.Where(levels > low, op.Min(levels, high), low)  # NaN takes the lowest level
+            rounded = cast(grid.numbers(bounded), x.dtype)
         return rounded, (levels >= low) & (levels <= high)
 
 
@@ -125,8 +121,7 @@ def _per_tensor(name: str) -> list[str]:
 def quantize_per_tensor(
     input: TFloat, scale: Value, zero_point: Value, quant_min: Value, quant_max: Value, dtype: torch.dtype
 ) -> Value:
-    low, high = reshape(quant_min, []), reshape(quant_max, [])
-    return _Grid(cast(scale, torch.float64), zero_point).quantize(input, low, high, dtype)
+    return _Grid(cast(scale, torch.float64), zero_point).quantize(input, quant_min, quant_max, dtype)
 
 
 @torch_op(_per_tensor("dequantize"), trace_only=True)
@@ -171,8 +166,10 @@ def dequantize_per_channel(
 
 def _rows(x: Value, group_size: int | None) -> Value:
     """One row for each scale: a token, or a group within one."""
-    width = x.size(-1) if group_size is None else size_min(x.size(-1), group_size)
-    return reshape(x, [math.prod(x.shape[:-1]) * (x.size(-1) // width), width])
+    tokens, length = math.prod(x.shape[:-1]), x.size(-1)
+    if group_size is None or known(length <= group_size):
+        return reshape(x, [tokens, length])
+    return reshape(x, [tokens * ((length + (group_size - 1)) // group_size), size_min(length, group_size)])
 
 
 @torch_op(

@@ -16,6 +16,7 @@ from torchlib.authoring import (
     TFloat,
     TReal,
     Value,
+    aten,
     branch,
     cast,
     full,
@@ -232,7 +233,7 @@ def aten_adaptive_avg_pool(self: TFloat, output_size: Sizes) -> TFloat:
     if axes := _global_axes(self, output_size):
         # GlobalAveragePool is the slower one, unless it saves leaving the blocked layout.
         is_blocked = axes == [2, 3] and is_feature_map(self)
-        return op.GlobalAveragePool(self) if is_blocked else op.ReduceMean(self, axes)
+        return op.GlobalAveragePool(self) if is_blocked else aten.mean.dim(self, axes, True)
     if window := _even_window(self, output_size):
         return _avg_pool(self, window, False, None)
     tables = _adaptive_tables(self, output_size)
