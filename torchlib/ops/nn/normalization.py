@@ -10,6 +10,7 @@ from torchlib.authoring import (
     Size,
     Sizes,
     TFloat,
+    TFloat2,
     Value,
     branch,
     cast,
@@ -175,6 +176,35 @@ def aten_native_batch_norm(
         return output, full([0], 0, input.dtype), full([0], 0, input.dtype)
     mean, variance = _batch_moments(input)
     return output, mean, op.Reciprocal(op.Sqrt(variance + eps))
+
+
+@torch_op("aten::_native_batch_norm_legit_functional", trace_only=True, promote=COMMON)
+def aten_native_batch_norm_with_updates(
+    input: TFloat,
+    weight: Value | None,
+    bias: Value | None,
+    running_mean: TFloat2,
+    running_var: TFloat2,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> tuple[TFloat, TFloat, TFloat, TFloat2, TFloat2]:
+    results = aten_native_batch_norm(
+        input,
+        weight,
+        bias,
+        running_mean=running_mean,
+        running_var=running_var,
+        training=training,
+        momentum=momentum,
+        eps=eps,
+    )
+    if not training:
+        return *results, running_mean, running_var
+    mean, variance = _batch_moments(input)
+    count = cast(input.size(0) * math.prod(input.shape[2:]), input.dtype)
+    updated = lambda old, new: cast(momentum * new + (1 - momentum) * cast(old, input.dtype), old.dtype)
+    return *results, updated(running_mean, mean), updated(running_var, variance * count / (count - 1))
 
 
 @torch_op("aten::_weight_norm", trace_only=True, promote=COMMON)
