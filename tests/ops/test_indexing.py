@@ -31,7 +31,7 @@ def test_slice_assignment(axes):
         y.diagonal(1, 1, 2).zero_()
         return y
 
-    others = [(R(1, 3, 7),), (R(0, 9, 4),)] if axes else []
+    others = [(R(1, 3, 7),), (R(0, 9, 2),)] if axes else []
     assert_matches(assign, (R(8, 12, 32),), *others, dynamic=axes)
 
 

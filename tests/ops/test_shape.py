@@ -65,6 +65,15 @@ def test_as_strided_reaches_beyond_its_view():
     assert_matches(strided, (R(5, 4),), (R(7, 3),), dynamic=[{0: "n", 1: "d"}])
 
 
+def test_changing_strides_in_place():
+    restride = lambda x: (
+        x.clone().as_strided_((2, 2), (1, 4)),
+        x.clone().t().resize_(5),
+        x.clone().resize_(2),
+    )
+    assert_matches(restride, (R(3, 4),))
+
+
 def test_as_strided_outside_an_input_is_refused():
     with pytest.raises(torchlib.ExportError, match="outside"):
         torchlib.export(Function(lambda x: x.as_strided((4,), (1,), 0)), (R(8)[2:],))

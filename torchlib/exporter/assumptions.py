@@ -43,8 +43,9 @@ def recording_assumptions() -> Iterator[list[Any]]:
     def decides_nothing(expression: Any, outcome: bool) -> bool:
         if threading.get_ident() != thread:
             return False
-        frame = _asking_frame()
-        return _is_short_circuited(frame) if frame else _holds_for_ordinary_sizes(expression, outcome)
+        if frame := _asking_frame():
+            return _is_short_circuited(frame)
+        return _holds_for_ordinary_sizes(expression, outcome) or _is_overlap_test()
 
     def note(condition: Any, is_requirement: bool) -> None:
         # Below an op's least size eager PyTorch fails too, so there is no right answer to protect.
@@ -98,6 +99,14 @@ def _holds_for_ordinary_sizes(expression: Any, outcome: bool) -> bool:
     small = dict.fromkeys(expression.free_symbols, sympy.Integer(2))
     corners = [small, *({**small, symbol: _LARGE} for symbol in small), dict.fromkeys(small, _LARGE)]
     return all(bool(expression.xreplace(corner)) == outcome for corner in corners)
+
+
+def _is_overlap_test() -> bool:
+    """Whether `copy_` is only making sure that its destination, such as a short slice, does not overlap."""
+    frame = inspect.currentframe()
+    while frame and _module_of(frame) in _SYMBOLIC_MACHINERY:
+        frame = frame.f_back
+    return frame is not None and frame.f_code.co_name == "meta_copy_"
 
 
 def _is_minimum(condition: Any) -> bool:

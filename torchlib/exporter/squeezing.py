@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from torchlib.authoring import UnsupportedError, Value, op
+from torchlib.authoring import UnsupportedError, Value, from_pair, op, to_pair
 
 _SQUEEZES = {
     getattr(packet, overload)
@@ -36,8 +36,7 @@ def on_the_way_out(node: torch.fx.Node) -> list[torch.fx.Node] | None:
         if not is_unary or (further := on_the_way_out(user)) is None:
             return None
         followers += further
-    is_real = all(not follower.meta["val"].is_complex() for follower in followers)
-    return followers if is_real else None
+    return followers
 
 
 def check_example(node: torch.fx.Node, axes: list[int]) -> None:
@@ -52,6 +51,8 @@ def drop_ones(y: Any, axes: list[int]) -> Any:
     """Without those of `axes` that have size 1 at run time. It keeps the declared rank."""
     if not axes:
         return y
+    if y.dtype.is_complex:
+        return from_pair(drop_ones(to_pair(y), axes))
     shape = op.Shape(y)
     kept = (shape != 1) | [axis not in axes for axis in range(y.rank)]
     result: Value = op.Reshape(y, op.Compress(shape, kept), allowzero=1)

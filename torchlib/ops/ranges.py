@@ -89,6 +89,14 @@ def aten_arange(end: Scalar, start: Scalar = 0, step: Scalar = 1, dtype: torch.d
     return _count_out(op.Ceil((last - first) / stride), first, stride, dtype or torch.get_default_dtype())
 
 
+@torch_op("aten::range.step", trace_only=True)
+def aten_range(start: Scalar, end: Scalar, step: Scalar = 1, dtype: torch.dtype | None = None) -> Value:
+    """Unlike `arange`, it includes `end`."""
+    wide = torch.int64 if dtype in dtypes.INTS else torch.float64
+    first, last, stride = (cast(number, wide) for number in (start, end, step))
+    return _count_out((last - first) / stride + 1, first, stride, dtype or torch.get_default_dtype())
+
+
 @torch_op("prims::iota", trace_only=True)
 def prims_iota(length: Size, start: Size, step: Size, dtype: torch.dtype) -> Value:
     return _count_out(length, start, step, dtype)

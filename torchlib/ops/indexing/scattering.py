@@ -25,7 +25,7 @@ from torchlib.authoring import (
 from torchlib.ops.indexing.targets import Targets
 from torchlib.ops.shape.views import at_least_1d, flat
 
-_REDUCTIONS = {
+_REDUCTIONS: dict[Any, str] = {
     None: "none",
     **dict.fromkeys(("add", "sum", "mean"), "add"),
     **dict.fromkeys(("multiply", "prod"), "mul"),

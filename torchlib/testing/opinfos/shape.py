@@ -30,6 +30,8 @@ _OF_A_BLOCK: dict[str, Callable[[torch.Tensor], Any]] = {
     "transpose.aliases": lambda x: (x.swapaxes(0, 2), x.swapdims(1, -1), x.adjoint()),
     "movedim.aliases": lambda x: (x.moveaxis(0, -1), x.moveaxis((0, 1), (2, 0))),
     "cat.aliases": lambda x: (torch.concat([x, x], 1), torch.concatenate([x, x]), prims.cat([x, x], 2)),
+    "fill.tensor": lambda x: aten.fill.Tensor(x, x[0, 0, 0]),
+    "arange.inclusive": lambda x: (aten.range.step(0, 2, 0.5), aten.range.step(7, 0, -2, dtype=torch.int32)),
     "vstack.alias": lambda x: torch.row_stack([x, x]),
     "diagonal.fill": lambda x: (x[0].mT.clone().fill_diagonal_(1, True), x[0].clone().fill_diagonal_(0)),
     "split.unsafe_sizes": lambda x: x.unsafe_split_with_sizes([1, x.size(1) - 1], 1),
