@@ -129,3 +129,20 @@ def test_an_op_with_neither_is_refused_by_name():
 def test_the_table_leaves_complex_inputs_exportable():
     model = Function(lambda x: torch.view_as_real(torch.view_as_complex(x).reshape(-1).t().clone() * 2))
     assert "Mul" in op_types(assert_matches(model, (torch.randn(2, 3, 2),), entry="table"))
+
+
+def test_one_example_tensor_for_two_inputs_keeps_them_apart():
+    program = torchlib.export(Function(lambda a, b: a - 2 * b), (Y, Y))
+    torch.testing.assert_close(program(Y, Y + 1), (-Y - 2,))
+
+
+@pytest.mark.parametrize("entry", ["direct", "table"])
+def test_an_op_of_another_domain(entry):
+    microsoft = onnxscript.values.Opset("com.microsoft", 1)
+
+    @torchlib.torch_op("aten::gelu")
+    def contributed(self: onnxscript.FLOAT) -> onnxscript.FLOAT:
+        return microsoft.Gelu(self) * 4.0 / 4.0
+
+    program = assert_matches(lambda x: torch.nn.functional.gelu(x) + 1, (Y,), entry=entry)
+    assert [node.op_type for node in program.model.graph if node.domain == "com.microsoft"] == ["Gelu"]

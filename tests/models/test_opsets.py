@@ -12,6 +12,7 @@ from torch.utils import _pytree as pytree
 import torchlib
 from benchmarks.models import image_case, llama, text_case
 from tests.helpers import assert_matches, op_types
+from torchlib.authoring import from_pair, op, to_pair
 from torchlib.exporter.capture import capture
 from torchlib.graph.signatures import NEWEST_OPSET
 
@@ -86,14 +87,16 @@ def test_chosen_function_ops_are_expanded():
 
 
 def test_an_op_that_is_too_new_names_the_lowest_opset_that_works():
-    @torchlib.torch_op("aten::cumprod", trace_only=True)
-    def newest(self, dim: int):
-        return torchlib.op.CumProd(self, dim)
+    @torch.library.custom_op("opsets::spectrum", mutates_args=())
+    def spectrum(x: torch.Tensor) -> torch.Tensor:
+        return torch.fft.fft(x)
 
-    args = (torch.randn(4),)
-    with pytest.raises(torchlib.ExportError, match="CumProd needs opset 26"):
-        assert_matches(lambda x: x.cumprod(0), args, opset_version=13)
-    assert_matches(lambda x: x.cumprod(0), args, opset_version=26)
+    spectrum.register_fake(lambda x: torch.empty_like(x))
+    torchlib.torch_op("opsets::spectrum", trace_only=True)(lambda x: from_pair(op.DFT(to_pair(x))))
+    args = (torch.randn(1, 4, dtype=torch.complex64),)
+    with pytest.raises(torchlib.ExportError, match="DFT needs opset 17"):
+        assert_matches(spectrum, args, opset_version=13)
+    assert_matches(spectrum, args, opset_version=17)
 
 
 def test_empty_tensors_keep_their_shape_at_opset_13():

@@ -31,6 +31,10 @@ _OWN_INVERSES = {
     *("aten::mH", "aten::matrix_H", "aten::adjoint", "aten::conj", "aten::_conj", "aten::_neg_view"),
 }
 
+NORMALISATIONS = tuple(
+    getattr(torch.ops.aten, name).default for name in ("batch_norm", "native_batch_norm", "instance_norm")
+)
+
 _SPLITS = {"aten::split.Tensor", "aten::split_with_sizes", "aten::chunk", "aten::tensor_split.sections"}
 """Each piece starts where the one before it ends."""
 
@@ -178,6 +182,11 @@ def written_arguments(target: Any) -> list[tuple[int, str]]:
     """The position and name of each argument that an op writes to."""
     arguments = schema.arguments if (schema := schema_of(target)) else []
     return [(at, a.name) for at, a in enumerate(arguments) if a.alias_info and a.alias_info.is_write]
+
+
+def updates_statistics(node: torch.fx.Node) -> bool:
+    """These write to `running_mean` and `running_var` in training, though their schemas do not say so."""
+    return node.target in NORMALISATIONS and node.args[3] is not None and bool(node.args[5])
 
 
 def functional_form(target: Any) -> Any:

@@ -12,7 +12,7 @@ import torch
 from torchlib.authoring.dispatcher import recording
 from torchlib.errors import CaptureError, ExportError
 from torchlib.exporter.blockers import Blocker
-from torchlib.exporter.capture import capture
+from torchlib.exporter.capture import capture, distinct
 from torchlib.exporter.dynamic_shapes import from_dynamic_axes, in_signature_order
 from torchlib.exporter.onnx_program import Program, writable_path
 from torchlib.exporter.program import Options, translate
@@ -83,7 +83,7 @@ def export(
         raise TypeError("f must be a path, or a binary file if the weights are stored in the usual way")
     overrides = overrides_from(custom_translation_table or {})
     module = model if isinstance(model, torch.nn.Module) else None
-    args, kwargs = _example(args, kwargs)
+    args, kwargs = distinct(_example(args, kwargs))
     if dynamic_axes:
         if module is None or dynamic_shapes is not None:
             raise ValueError("dynamic_axes goes with neither an ExportedProgram nor dynamic_shapes")

@@ -59,6 +59,18 @@ def capture(
     raise CaptureError(f"torch.export cannot capture the model: {_explain(failures[0])}") from failures[0]
 
 
+def distinct(example: Any) -> Any:
+    """Given one tensor for two inputs, the trace would read only one of them."""
+    leaves, structure = pytree.tree_flatten(example)
+    first = {id(x): at for at, x in reversed(list(enumerate(leaves)))}
+    repeated = {at for at, x in enumerate(leaves) if isinstance(x, torch.Tensor) and first[id(x)] != at}
+    if not repeated:
+        return example
+    return pytree.tree_unflatten(
+        [x.detach().clone() if at in repeated else x for at, x in enumerate(leaves)], structure
+    )
+
+
 def _explain(error: Exception) -> str:
     """The error's first paragraph, and the line of the user's code at which it arose."""
     frames = [(f.filename, f.lineno, f.line) for f in traceback.extract_tb(error.__traceback__)]

@@ -15,7 +15,7 @@ from torchlib._torch import shape_config
 from torchlib._version import __version__
 from torchlib.errors import UnsupportedError
 from torchlib.exporter import naming, squeezing
-from torchlib.exporter.aliasing import Cell, NotTrackedError, read
+from torchlib.exporter.aliasing import NORMALISATIONS, Cell, NotTrackedError, read
 from torchlib.exporter.assumptions import ASSUMPTIONS
 from torchlib.exporter.blockers import Blocker, blocker_at, refusal
 from torchlib.exporter.capture import tracing
@@ -31,7 +31,7 @@ from torchlib.graph.context import builder
 from torchlib.graph.control import close_scope
 from torchlib.graph.lowering import Lowering
 from torchlib.graph.stored import bake_weights
-from torchlib.graph.tensors import const, from_pair, to_pair
+from torchlib.graph.tensors import at_boundary, const, from_pair
 from torchlib.graph.value import Value
 
 FX_VALUES = "torchlib.fx_values"
@@ -62,7 +62,8 @@ def translate(program: ExportedProgram, options: Options) -> tuple[ir.Model, Exp
     except NotTrackedError as untracked:
         try:
             with tracing(), shape_config.patch(backed_size_oblivious=True), recurrent_shapes():
-                functional = program.run_decompositions({})
+                table = torch.export.default_decompositions()
+                functional = program.run_decompositions({n: table[n] for n in NORMALISATIONS if n in table})
         except Exception as error:
             raise UnsupportedError(f"{untracked}, and PyTorch cannot functionalise it: {error}") from error
         return _Translation(functional, program, options).model(), functional
@@ -151,7 +152,7 @@ class _Translation:
                 raise refusal(walker.blockers)
             outputs = self._outputs(results)
             outputs += self._state(results, read(inputs), initial, outputs)
-            close_scope([_boundary(y) for _, y in outputs])
+            close_scope([at_boundary(y) for _, y in outputs])
             if self.options.bakes_weights:
                 bake_weights(self.builder.root)
         return self._lower([name for name, _ in outputs], walker.values)
@@ -211,7 +212,7 @@ class _Translation:
             if spec.kind == InputKind.CONSTANT_TENSOR:
                 raise UnsupportedError(f"the model writes to its attribute {name}; register it as a buffer")
             if spec.kind != InputKind.USER_INPUT:
-                self.builder.root.inputs.append(_boundary(before))  # with its weight as the default
+                self.builder.root.inputs.append(at_boundary(before))  # with its weight as the default
             elif any(after is y for _, y in outputs):
                 continue
             state.append((f"{name}.updated", after))
@@ -253,7 +254,3 @@ class _Translation:
             if all(id(y) in lowering.values for y in ys)
         }
         return model
-
-
-def _boundary(x: Value) -> Value:
-    return to_pair(x) if x.dtype.is_complex else x

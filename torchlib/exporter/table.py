@@ -25,7 +25,7 @@ from torchlib.graph.control import CHECK_FAILED, close_scope
 from torchlib.graph.inlining import Replay
 from torchlib.graph.legalise import TARGETS
 from torchlib.graph.lowering import Lowering
-from torchlib.graph.tensors import cast, const, to_pair
+from torchlib.graph.tensors import cast, at_boundary, const
 from torchlib.graph.value import Value
 
 
@@ -97,7 +97,7 @@ def _translate_for_stock(op: Any, target: str, args: Any, kwargs: Any) -> Any:
         values = [y if isinstance(y, Value) else const(0 if y is None else y) for y in items]
         if _returns_number(op):  # the exporter declares every Python float as float32
             values = [cast(y, torch.float32) if y.dtype == torch.float64 else y for y in values]
-        close_scope([to_pair(y) if y.dtype.is_complex else y for y in values])
+        close_scope(list(map(at_boundary, values)))
     outputs = _record(local, {key: source for key, (_, source) in sources.items()}, recorder)
     return outputs if isinstance(result, list | tuple) else outputs[0]
 
@@ -177,7 +177,7 @@ def _call_stock_style(function: Callable[..., Any], /, *args: Any, **kwargs: Any
     def to_stock(x: Any) -> Any:
         x = x.value if isinstance(x, Weak) else x
         if isinstance(x, Value):
-            x = to_pair(x) if x.dtype.is_complex else x
+            x = at_boundary(x)
             shape = ir.Shape([d.symbol if isinstance(d, Value) else d for d in x.dims])
             stand_in = stock_tensor(opset, shape=shape, type=ir.TensorType(dtypes.to_onnx(x.dtype)))
             known[stand_in] = x

@@ -52,6 +52,8 @@ class Walker:
     def run_on_cells(self, module: torch.fx.GraphModule, inputs: Sequence[Any]) -> Any:
         if any(is_transform_step(node.target) for node in module.graph.nodes):
             raise NotTrackedError("the program uses vmap or another function transform")
+        if not self.decomposing and any(map(aliasing.updates_statistics, module.graph.nodes)):
+            raise NotTrackedError("a normalisation layer updates its running statistics")
         self.tracks_views = self.tracks_views or _mutates(module)
         if self.tracks_views and not aliasing.records_aliasing(module.graph):
             raise NotTrackedError("the program does not record which tensors share memory")

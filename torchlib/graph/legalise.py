@@ -64,7 +64,7 @@ def _kernels() -> dict[str, list[Any]]:
 def supported_dtypes(op_type: str, opset: int, target: str) -> dict[str, frozenset[torch.dtype]] | None:
     """The dtypes that the target runs for each type variable, or None if it lacks the op."""
     found = signature(op_type, opset)
-    if found is None or target == "onnx":
+    if found is None or target == "onnx" or op_type == "CastLike":  # which is Cast to a runtime
         return found.allowed if found else None
     version = found.schema.since_version
     kernels = [

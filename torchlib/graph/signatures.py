@@ -82,6 +82,14 @@ def bind(op_type: str, args: Sequence[Any], named: dict[str, Any]) -> tuple[list
     for position, given in enumerate(inputs):
         if given is not None and not isinstance(given, Value):
             inputs[position] = _literal(given, _literal_dtype(op_type, found, inputs, position))
+            for at, x in enumerate(inputs):  # the output of an op of another domain
+                if (
+                    isinstance(x, Value)
+                    and x.dtype is None
+                    and found.variable(at) == found.variable(position)
+                    and op_type != "CastLike"
+                ):
+                    inputs[position] = op.CastLike(inputs[position], x)
     return inputs, attributes
 
 

@@ -101,3 +101,7 @@ def to_pair(z: Value) -> Value:
     if isinstance(z, Complex) and z.pair is not None:
         return z.pair
     return op.Concat(z.real[..., None], z.imag[..., None], axis=-1)
+
+
+def at_boundary(x: Value) -> Value:
+    return to_pair(x) if isinstance(x, Complex) else x
