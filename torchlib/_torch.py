@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import importlib
+import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
@@ -120,6 +122,26 @@ def overriding_composites(kernels: dict[Any, Callable[..., Any]]) -> Iterator[No
             undo.callback(target._dispatch_cache.clear)
             undo.enter_context(mock.patch.dict(target.py_kernels, {key: kernel}))
             target._dispatch_cache.clear()
+        yield
+
+
+@contextlib.contextmanager
+def associative_scan_as_op() -> Iterator[None]:
+    """A context in which a "generic" associative scan of symbolic length is traced as one op, not unrolled."""
+    from torch._higher_order_ops.utils import _maybe_compile_and_run_fn
+
+    module = importlib.import_module("torch._higher_order_ops.associative_scan")
+    unrolled = module.generic_associative_scan
+
+    def scan(combine_many: Any, leaves: Any, **options: Any) -> Any:
+        if isinstance(leaves[0].shape[0], int):
+            return unrolled(combine_many, leaves, **options)
+        # The op takes the caller's own function, which the generic mode has wrapped in `vmap`.
+        original = inspect.getclosurevars(combine_many.keywords["combine_fn"]).nonlocals["func"]
+        combine = functools.partial(combine_many, combine_fn=original)
+        return _maybe_compile_and_run_fn(lambda xs: module.associative_scan_op(combine, xs, ()), leaves)
+
+    with mock.patch.object(module, "generic_associative_scan", scan):
         yield
 
 

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from torch._higher_order_ops import map, scan
+from torch._higher_order_ops import associative_scan, map, scan
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
 import torchlib
@@ -37,17 +37,17 @@ def test_scan_map_and_associative_scan():
             h = torch.tanh(h @ w + row)
             return h, h.sum()
 
-        def compose(gain, offset, next_gain, next_offset):
-            return gain * next_gain, offset * next_gain + next_offset
+        def compose(first, second):
+            return first[0] * second[0], first[1] * second[0] + second[1]
 
         return (
             scan(step, x.new_zeros(3), x, reverse=True),
             map(lambda row, w: (row @ w, row.max()), x, w),
-            torch.ops.higher_order.associative_scan(compose, (x.sigmoid(), x), ()),
+            associative_scan(compose, (x.sigmoid(), x), 0, combine_mode="generic"),
         )
 
     w = R(3, 3)
-    assert_matches(f, (R(4, 3), w), (R(7, 3), w), (R(2, 3), w), dynamic=[{0: "n"}, None])
+    assert_matches(f, (R(4, 3), w), (R(7, 3), w), (R(1, 3), w), dynamic=[{0: "n"}, None])
 
 
 def test_a_region_that_is_called_twice_has_its_own_sizes_each_time():

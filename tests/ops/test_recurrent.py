@@ -1,3 +1,6 @@
+import pathlib
+import runpy
+
 import pytest
 import torch
 from torch import nn
@@ -86,3 +89,7 @@ class Mapped(nn.Module):
 
 def test_any_length_after_functionalisation():
     assert_matches(Mapped().eval(), (R(5, 2, 3),), (R(7, 2, 3),), dynamic=({0: "length"},))
+
+
+def test_the_tagger_example():
+    runpy.run_path(pathlib.Path(__file__).parents[2] / "examples" / "bilstm_tagger.py", run_name="__main__")

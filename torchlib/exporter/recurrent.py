@@ -13,7 +13,7 @@ from unittest import mock
 
 import torch
 
-from torchlib._torch import FakeTensor, check, native_functions, shapes_from
+from torchlib._torch import FakeTensor, associative_scan_as_op, check, native_functions, shapes_from
 
 aten = torch.ops.aten
 
@@ -82,6 +82,7 @@ def recurrent_shapes() -> Iterator[None]:
         stack.enter_context(
             mock.patch.object(native_functions, "_pad_packed_sequence", _unpack_to_any_length)
         )
+        stack.enter_context(associative_scan_as_op())
         for kind in (torch.nn.RNNBase, torch.nn.LSTM):
             lenient = _unless_packed(kind.check_forward_args)
             stack.enter_context(mock.patch.object(kind, "check_forward_args", lenient))
