@@ -41,6 +41,7 @@ def capture(
 ) -> torch.export.ExportedProgram:
     """Try the fast, non-strict tracer, then the strict one. The first failure is the one reported."""
     failures = []
+    torch.overrides.get_overridable_functions()  # cached on first use, which must not see the patches below
     # Size-oblivious tracing lets a dimension stay dynamic though it is 0 or 1 in the example.
     with (
         tracing(),
