@@ -139,7 +139,9 @@ def associative_scan_as_op() -> Iterator[None]:
         # The op takes the caller's own function, which the generic mode has wrapped in `vmap`.
         original = inspect.getclosurevars(combine_many.keywords["combine_fn"]).nonlocals["func"]
         combine = functools.partial(combine_many, combine_fn=original)
-        return _maybe_compile_and_run_fn(lambda xs: module.associative_scan_op(combine, xs, ()), leaves)
+        return _maybe_compile_and_run_fn(
+            lambda xs: module.associative_scan_op(combine, xs, additional_inputs=()), leaves
+        )
 
     with mock.patch.object(module, "generic_associative_scan", scan):
         yield

@@ -67,14 +67,31 @@ ARCHITECTURES: dict[str, tuple[dict[str, Input], dict[str, Any]]] = {
     # Text
     "bert": (TEXT, WORDS),
     "roberta": (TEXT, WORDS),
-    "deberta-v2": (TEXT, WORDS | {"relative_attention": True, "position_buckets": 4, "pos_att_type": ["c2p", "p2c"]}),
-    "modernbert": (TEXT, WORDS | {"num_hidden_layers": 2, "local_attention": 4, "cls_token_id": 1, "sep_token_id": 2}),
+    "deberta-v2": (
+        TEXT,
+        WORDS | {"relative_attention": True, "position_buckets": 4, "pos_att_type": ["c2p", "p2c"]},
+    ),
+    "modernbert": (
+        TEXT,
+        WORDS | {"num_hidden_layers": 2, "local_attention": 4, "cls_token_id": 1, "sep_token_id": 2},
+    ),
     "gpt2": (TEXT, WORDS | {"use_cache": False}),
     "gpt_neox": (TEXT, WORDS | {"use_cache": False}),
     "bloom": (TEXT, WORDS | {"use_cache": False}),
     "llama": (TEXT, DECODER),
     "gemma2": (TEXT, DECODER | {"sliding_window": 4}),
-    "t5": (TEXT | TARGET, {"vocab_size": 99, "d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 1, "num_heads": 2, "use_cache": False}),
+    "t5": (
+        TEXT | TARGET,
+        {
+            "vocab_size": 99,
+            "d_model": 16,
+            "d_kv": 8,
+            "d_ff": 32,
+            "num_layers": 1,
+            "num_heads": 2,
+            "use_cache": False,
+        },
+    ),
     "bart": (TEXT | TARGET, BOTH_SIDES | {"vocab_size": 99}),
     # Mixtures of experts
     "mixtral": (TEXT, DECODER),
@@ -85,10 +102,23 @@ ARCHITECTURES: dict[str, tuple[dict[str, Input], dict[str, Any]]] = {
     # Vision
     "vit": (SQUARE, PATCHES),
     "dinov2": (PICTURE, PATCHES),
-    "swin": (SQUARE, {"image_size": 16, "patch_size": 2, "embed_dim": 8, "depths": [2], "num_heads": [2], "window_size": 4}),
+    "swin": (
+        SQUARE,
+        {
+            "image_size": 16,
+            "patch_size": 2,
+            "embed_dim": 8,
+            "depths": [2],
+            "num_heads": [2],
+            "window_size": 4,
+        },
+    ),
     "convnext": (PICTURE, STAGES | {"num_stages": 2, "layer_scale_init_value": 1.0}),
     "resnet": (PICTURE, RESNET),
-    "segformer": (PICTURE, STAGES | {"num_encoder_blocks": 2, "sr_ratios": [2, 1], "num_attention_heads": [1, 2]}),
+    "segformer": (
+        PICTURE,
+        STAGES | {"num_encoder_blocks": 2, "sr_ratios": [2, 1], "num_attention_heads": [1, 2]},
+    ),
     # Detection
     "detr": (PICTURE, BOTH_SIDES | {"num_queries": 3, "backbone_config": RESNET | {"model_type": "resnet"}}),
     "yolos": (PICTURE, PATCHES | {"image_size": [16, 16], "num_detection_tokens": 3}),

@@ -10,6 +10,7 @@ import contextlib
 import functools
 import inspect
 import linecache
+import re
 import threading
 from collections.abc import Iterator
 from types import FrameType
@@ -30,6 +31,9 @@ _SYMBOLIC_MACHINERY = (
     "torchlib._torch",
     __name__,
 )
+_EXPANDING = re.compile(
+    r"(?P<indent> *)if (?P<n>\w+) != (?P<x>\w+)\.shape\[0\]:\s+(?P=x) = (?P=x)\.expand\((?P=n)(, -1)*\)\s*"
+)
 _LARGE = sympy.Integer(2**40)
 _INSIDE_OPS = ("torch._", "torch.fx.", "torch.export.", "torch.utils.", "torchlib.")
 
@@ -44,7 +48,8 @@ def recording_assumptions() -> Iterator[list[Any]]:
         if threading.get_ident() != thread:
             return False
         if frame := _asking_frame():
-            return _is_short_circuited(frame)
+            sizes_differ = outcome == isinstance(expression, sympy.Ne)
+            return _is_short_circuited(frame) or (sizes_differ and _only_expands(frame))
         return _holds_for_ordinary_sizes(expression, outcome) or _is_overlap_test()
 
     def note(condition: Any, is_requirement: bool) -> None:
@@ -133,6 +138,20 @@ def _is_short_circuited(frame: FrameType) -> bool:
                 if _evaluate(operand, frame) is settles:
                     return True
     return False
+
+
+def _only_expands(frame: FrameType) -> bool:
+    """As in `if n != x.shape[0]: x = x.expand(n, -1)`, whose body also suits equal sizes."""
+    test, body = (linecache.getline(frame.f_code.co_filename, frame.f_lineno + at) for at in (0, 1))
+    found = _EXPANDING.fullmatch(test + body)
+    return found is not None and _ends_block(frame, found["indent"])
+
+
+def _ends_block(frame: FrameType, indent: str) -> bool:
+    """Whether the one-line body after this line is all that its `if` decides."""
+    later = linecache.getlines(frame.f_code.co_filename)[frame.f_lineno + 1 :]
+    following = next((line for line in later if line.strip() and not line.lstrip().startswith("#")), "")
+    return not following.startswith((f"{indent} ", f"{indent}else", f"{indent}elif"))
 
 
 def _span(node: Any) -> Any:
