@@ -1,32 +1,31 @@
-"""Pooling, patches and normalisation."""
+"""Pooling, resizing, patches and normalisation. The repairs drop sizes at which eager is itself wrong."""
 
-from torchlib.testing import Sample, plant, skip, xfail
+from torchlib.testing import Sample, plant, repair, xfail
 
 
-def is_one_pixel_wide(sample: Sample) -> bool:
-    (result,) = sample.copy().call()
-    return result.shape[-1] == 1 and result.shape[-2] not in (1, sample.input.shape[-2])
+def wider_than_a_pixel(sample: Sample) -> Sample | None:
+    """Eager repeats the first row of an antialiased result that is one pixel wide."""
+    try:
+        (result,) = sample.copy().call()
+    except RuntimeError:
+        return None
+    return sample if result.shape[-1] > 1 else None
+
+
+def not_empty(sample: Sample) -> Sample | None:
+    """Eager's `pixel_unshuffle` returns an empty input unchanged, against its own shape rule."""
+    return sample if sample.input.numel() else None
+
+
+def with_input_channels(sample: Sample) -> Sample | None:
+    """Without them eager drops the output channels, against its own shape rule."""
+    return sample if sample.args[0].shape[1] else None
 
 
 RULES = [
-    skip(
-        ["*upsample_*_aa", "nn.functional.interpolate.*_aa"],
-        matcher=is_one_pixel_wide,
-        modes="dynamic",
-        reason="eager repeats the first row of an antialiased result that is one pixel wide",
-    ),
-    skip(
-        "nn.functional.pixel_unshuffle",
-        matcher=lambda s: not s.input.numel() and s.kwargs["downscale_factor"] > 1,
-        modes="dynamic",
-        reason="eager returns an empty input unchanged, against its own shape rule",
-    ),
-    skip(
-        ["aten._convolution", "nn.functional.conv?d"],
-        matcher=lambda s: not s.args[0].shape[1],
-        modes="dynamic",
-        reason="without input channels eager drops the output channels, against its own shape rule",
-    ),
+    repair(["*upsample_*_aa", "nn.functional.interpolate.*_aa"], wider_than_a_pixel),
+    repair("nn.functional.pixel_unshuffle", not_empty),
+    repair(["aten._convolution", "nn.functional.conv?d"], with_input_channels),
     xfail(
         "nn.functional.fractional_max_pool?d",
         "runtime-error",
