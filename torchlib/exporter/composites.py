@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from torchlib._torch import check
+
 aten = torch.ops.aten
 
 
@@ -21,7 +23,11 @@ def _cov(
     total = weights.sum()
     lost = correction if aweights is None else correction * (weights * aweights).sum() / total
     centred = rows - (rows * weights).sum(1, keepdim=True) / total
-    return (centred @ (centred * weights).mH / (total - lost).clamp(min=0)).squeeze()
+    covariance = centred @ (centred * weights).mH / (total - lost).clamp(min=0)
+    if rows.shape[0] == 1:
+        return covariance[0, 0]
+    check(rows.shape[0] != 1)  # where the result has another rank
+    return covariance
 
 
 def _corrcoef(x: Tensor) -> Tensor:

@@ -4,9 +4,8 @@ import math
 
 from torchlib.authoring import (
     COMMON,
-    TO_FLOAT,
     TFloat,
-    TInexact,
+    TNumber,
     Value,
     aten,
     branch,
@@ -83,11 +82,12 @@ def aten_pdist(self: TFloat, p: float = 2.0) -> TFloat:
     return reshape(pairs, [count * (count - 1) // 2])
 
 
-@torch_op("aten::pairwise_distance", trace_only=True, promote=TO_FLOAT)
+@torch_op("aten::pairwise_distance", trace_only=True, promote=COMMON)
 def aten_pairwise_distance(
-    x1: TInexact, x2: TInexact, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
-) -> TInexact:
-    return norm(x1 - x2 + eps, p, -1, keepdim)
+    x1: TNumber, x2: TNumber, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
+) -> TNumber:
+    """Integers are subtracted as such, and become floats when `eps` is added."""
+    return norm(aten.add.Scalar(x1 - x2, eps), p, -1, keepdim)
 
 
 @torch_op("aten::cosine_similarity", trace_only=True, promote=COMMON)

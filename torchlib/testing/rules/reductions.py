@@ -10,6 +10,11 @@ def moments(_: Sample, spread: Tensor, mean: Tensor) -> list[Tensor]:
     return [spread, mean.where(mean.isfinite(), math.nan)]
 
 
+def covariance(_: Sample, matrix: Tensor) -> list[Tensor]:
+    """With no degrees of freedom, rounding decides whether an entry near zero divides to NaN or infinity."""
+    return [matrix.where(matrix.isfinite(), math.nan)]
+
+
 def coordinates_fit(sample: Sample) -> Sample | None:
     """Eager broadcasts coordinates of another length, and returns a tensor of another shape."""
     gradients = sample.op(sample.input, *sample.args, **sample.kwargs)
@@ -17,6 +22,7 @@ def coordinates_fit(sample: Sample) -> Sample | None:
 
 
 RULES = [
+    judge("cov", covariance),
     repair("gradient", coordinates_fit),
     skip(
         "unique",
