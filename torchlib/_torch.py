@@ -115,10 +115,11 @@ def shapes_from(target: Any, function: Callable[..., Any]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def overriding_composites(kernels: dict[Any, Callable[..., Any]]) -> Iterator[None]:
-    """Have tracers run these functions in place of the C++ of composite ops."""
-    key = torch._C.DispatchKey.CompositeImplicitAutograd
+    """Have tracers run these functions in place of those of composite ops."""
+    keys = torch._C.DispatchKey
     with contextlib.ExitStack() as undo:
         for target, kernel in kernels.items():
+            key = keys.Autograd if keys.Autograd in target.py_kernels else keys.CompositeImplicitAutograd
             undo.callback(target._dispatch_cache.clear)
             undo.enter_context(mock.patch.dict(target.py_kernels, {key: kernel}))
             target._dispatch_cache.clear()

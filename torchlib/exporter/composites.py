@@ -1,9 +1,12 @@
-"""Stand-ins for composite ops whose C++ looks at values or sizes, which stops or narrows a trace."""
+"""Stand-ins for composite ops that a trace gets wrong, or that stop or narrow it."""
+
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from torchlib._torch import check
+from torchlib._torch import check, decomposition_table
 
 aten = torch.ops.aten
 
@@ -41,4 +44,21 @@ def _corrcoef(x: Tensor) -> Tensor:
     return ratio.clamp(-1, 1)
 
 
-COMPOSITES = {aten.cdist.default: _cdist, aten.cov.default: _cov, aten.corrcoef.default: _corrcoef}
+def _multi_margin_loss(x: Tensor, target: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """Here and below, without the batch axis that PyTorch's traced form adds to a single loss."""
+    loss = decomposition_table[aten.multi_margin_loss.default](x, target, *args, **kwargs)
+    return loss if target.ndim else loss.sum()
+
+
+def _multilabel_margin_loss(x: Tensor, target: Tensor, reduction: int) -> tuple[Tensor, Tensor]:
+    loss, is_target = decomposition_table[aten.multilabel_margin_loss_forward.default](x, target, reduction)
+    return loss if x.ndim > 1 else loss.sum(), is_target
+
+
+COMPOSITES: dict[Any, Callable[..., Any]] = {
+    aten.multi_margin_loss.default: _multi_margin_loss,
+    aten.multilabel_margin_loss_forward.default: _multilabel_margin_loss,
+    aten.cdist.default: _cdist,
+    aten.cov.default: _cov,
+    aten.corrcoef.default: _corrcoef,
+}

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from torchlib._torch import decomposition_table, fake_kernels, overriding_composites
+from torchlib._torch import fake_kernels, overriding_composites
 from torchlib.exporter.composites import COMPOSITES
 
 aten = torch.ops.aten
@@ -51,29 +51,9 @@ def _lstsq(mode: Any, _: Any, a: Any, b: Any, rcond: Any = None, driver: str | N
     )
 
 
-def _multi_margin_loss(
-    mode: Any,
-    _: Any,
-    x: Any,
-    target: Any,
-    p: Any = 1,
-    margin: Any = 1,
-    weight: Any = None,
-    reduction: int = 1,
-) -> Any:
-    """Here and below, PyTorch's adds a batch axis that the real kernel does not."""
-    return x.new_empty(() if reduction else target.shape)
-
-
-def _multilabel_margin_loss(mode: Any, _: Any, x: Any, target: Any, reduction: int) -> Any:
-    return x.new_empty(() if reduction else x.shape[:-1]), x.new_empty(target.shape)
-
-
 _REPAIRS = {
     aten.geqrf.default: _geqrf,
     aten.linalg_lstsq.default: _lstsq,
-    aten.multi_margin_loss.default: _multi_margin_loss,
-    aten.multilabel_margin_loss_forward.default: _multilabel_margin_loss,
     aten.unique_consecutive.default: _unique_consecutive,
     aten._ctc_loss.default: _ctc_loss,
     aten._ctc_loss.Tensor: _ctc_loss,
@@ -85,8 +65,6 @@ _REPAIRS = {
 @contextlib.contextmanager
 def repaired_fakes() -> Iterator[None]:
     earlier = {target: fake_kernels[target] for target in _REPAIRS if target in fake_kernels}
-    # A decomposition would be preferred to the fake kernel.
-    hidden = {target: decomposition_table.pop(target) for target in _REPAIRS if target in decomposition_table}
     fake_kernels.update(_REPAIRS)
     try:
         with overriding_composites(COMPOSITES):
@@ -95,4 +73,3 @@ def repaired_fakes() -> Iterator[None]:
         for target in _REPAIRS:
             del fake_kernels[target]
         fake_kernels.update(earlier)
-        decomposition_table.update(hidden)

@@ -57,7 +57,13 @@ def sort_edges(sample: Sample) -> Sample:
     return sample.with_tensors([first, *(t if t is weight else t.sort().values for t in edges)])
 
 
+def keeps_its_dtype(sample: Sample) -> Sample | None:
+    """Eager ignores the weights of an empty input and returns int64, while a model has one output dtype."""
+    return sample if sample.input.numel() or sample.kwargs.get("weights") is None else None
+
+
 RULES = [
+    repair("bincount", keeps_its_dtype),
     judge(["sort", "argsort"], order),
     judge("topk", top),
     judge("kthvalue", selected(dim_at=2)),

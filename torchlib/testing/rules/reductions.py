@@ -2,7 +2,7 @@ import math
 
 from torch import Tensor
 
-from torchlib.testing import Sample, judge, plant, repair, skip
+from torchlib.testing import Sample, judge, plant, repair, skip, xfail
 
 
 def moments(_: Sample, spread: Tensor, mean: Tensor) -> list[Tensor]:
@@ -22,6 +22,14 @@ def coordinates_fit(sample: Sample) -> Sample | None:
 
 
 RULES = [
+    xfail(
+        ["cov", "corrcoef"],
+        "refused",
+        "fix a dynamic size",
+        matcher=lambda s: s.input.ndim == 2 and len(s.input) == 1,
+        modes="dynamic",
+        reason="the result has one rank for a single variable and another for more",
+    ),
     judge("cov", covariance),
     repair("gradient", coordinates_fit),
     skip(
