@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from torchlib.testing import Sample, judge, repair, skip
+from torchlib.testing import Sample, judge, repair
 
 
 def _gram(columns: Tensor) -> Tensor:
@@ -125,13 +125,19 @@ def ldl_factors(sample: Sample) -> Sample:
     return sample.with_tensors([*torch.linalg.ldl_factor(matrix, hermitian=is_hermitian), right])
 
 
-def empty_by_svd(sample: Sample) -> bool:
+def safe_for_lapack(sample: Sample) -> Sample | None:
+    """PyTorch crashes on an empty least-squares problem with these drivers."""
     is_empty = not all(tensor.numel() for tensor in sample.tensors)
-    return is_empty and sample.kwargs.get("driver") in ("gelss", "gelsd")
+    return None if is_empty and sample.kwargs.get("driver") in ("gelss", "gelsd") else sample
+
+
+def without_factors(sample: Sample, *outputs: Tensor) -> list[Tensor]:
+    """The LU that follows a determinant is of the matrix or of its transpose, according to its strides."""
+    return list(outputs[:-2])
 
 
 RULES = [
-    skip("linalg.lstsq*", matcher=empty_by_svd, modes="dynamic", reason="PyTorch's LAPACK call crashes"),
+    judge(["aten._linalg_det", "aten._linalg_slogdet"], without_factors),
     judge(["linalg.svd", "aten._linalg_svd", "prims.svd"], svd),
     judge(["svd", "svd_lowrank", "pca_lowrank"], svd_with_v),
     judge(["linalg.eigh", "aten._linalg_eigh"], eigh),
@@ -151,5 +157,6 @@ RULES = [
     repair(["cholesky_solve", "cholesky_inverse"], cholesky_factor),
     repair(["lu_unpack", "linalg.lu_solve"], lu_factors),
     repair("lu_solve", lu_factors_last),
+    repair("linalg.lstsq*", safe_for_lapack),
     repair("linalg.ldl_solve", ldl_factors),
 ]
