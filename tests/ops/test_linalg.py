@@ -164,8 +164,8 @@ def checked_inverse(a):
         (lambda a: linalg.solve(a, a), 0.0, "singular"),
         (linalg.cholesky, -1.0, "not positive-definite"),
         (torch.cholesky_inverse, 0.0, "singular"),
-        (linalg.lu_factor, 0.0, "could not factorise"),
-        (lambda a: linalg.ldl_factor_ex(a, check_errors=True), 0.0, "singular"),
+        (linalg.lu_factor, 0.0, "pivot is zero"),
+        (linalg.ldl_factor, 0.0, "singular"),
         (lambda a: linalg.lstsq(a, a, driver="gels").solution, 0.0, "full rank"),
         (linalg.svdvals, math.nan, "NaN"),
         (linalg.eig, math.inf, "not finite"),
@@ -180,6 +180,12 @@ def test_the_model_fails_where_eager_raises(function, entry, message):
         function(a)
     with pytest.raises(Exception, match=message):
         program(a)
+
+
+def test_checked_ops_export_through_the_translation_table():
+    program = assert_matches(linalg.cholesky, (torch.eye(3) + 1,), entry="table")
+    with pytest.raises(Exception, match="not positive-definite"):
+        program(-torch.eye(3))
 
 
 def test_the_graph_does_not_grow_with_the_matrix():

@@ -46,9 +46,18 @@ def translation_table(target: str = "onnxruntime") -> dict[Any, Callable[..., An
 
 _stock_op_names = functools.cache(stock_op_names)
 
+_ENDS_IN_A_CHECK = {
+    "aten::inverse",
+    *(f"aten::linalg_{name}" for name in ("inv", "solve", "tensorinv", "tensorsolve")),
+    *(f"aten::linalg_{name}" for name in ("cholesky", "lu_factor", "ldl_factor")),
+}
+"""Ops that decompose to `_linalg_check_errors`, a side effect that `torch.onnx.export` cannot translate."""
+
 
 def _needs_its_decomposition(name: str, op: Any) -> bool:
     """The table is never asked about complex inputs, yet listing an op stops it being decomposed."""
+    if name in _ENDS_IN_A_CHECK:
+        return False
     overloads = overloads_of(name)
     if decomposer(op) is None or op.name() in _stock_op_names() or not all(o.is_builtin for o in overloads):
         return False

@@ -138,6 +138,11 @@ def aten_linalg_ldl_factor_ex(
     return packed, pivots, info
 
 
+@torch_op("aten::linalg_ldl_factor", trace_only=True)
+def aten_linalg_ldl_factor(self: TMatrix, hermitian: bool = False) -> tuple[TMatrix, Value]:
+    return aten_linalg_ldl_factor_ex(self=self, hermitian=hermitian, check_errors=True)[:2]
+
+
 @torch_op("aten::linalg_ldl_solve", trace_only=True)
 @in_double
 def aten_linalg_ldl_solve(LD: TMatrix, pivots: Value, B: TMatrix, hermitian: bool = False) -> TMatrix:

@@ -138,6 +138,11 @@ def aten_linalg_lu_factor_ex(A: TMatrix, check_errors: bool = False) -> tuple[TM
     return packed, pivots, info
 
 
+@torch_op("aten::linalg_lu_factor", trace_only=True, when={"pivot": True})
+def aten_linalg_lu_factor(A: TMatrix) -> tuple[TMatrix, Value]:
+    return aten_linalg_lu_factor_ex(A=A, check_errors=True)[:2]
+
+
 @torch_op("aten::linalg_lu", trace_only=True, when={"pivot": True})
 @in_double
 def aten_linalg_lu(A: TMatrix) -> tuple[TMatrix, TMatrix, TMatrix]:
