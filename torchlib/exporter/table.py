@@ -26,7 +26,7 @@ from torchlib.graph.inlining import Replay
 from torchlib.graph.legalise import TARGETS
 from torchlib.graph.lowering import Lowering
 from torchlib.graph.tensors import cast, at_boundary, const
-from torchlib.graph.value import Value
+from torchlib.graph.value import Scope, Value
 
 
 def translation_table(target: str = "onnxruntime") -> dict[Any, Callable[..., Any]]:
@@ -106,6 +106,8 @@ def _translate_for_stock(op: Any, target: str, args: Any, kwargs: Any) -> Any:
         values = [y if isinstance(y, Value) else const(0 if y is None else y) for y in items]
         if _returns_number(op):  # the exporter declares every Python float as float32
             values = [cast(y, torch.float32) if y.dtype == torch.float64 else y for y in values]
+        if name_of(op) in _ENDS_IN_A_CHECK:  # the exporter's optimiser would undo `close_scope`'s Reshape
+            values[0] = values[0][None][sum(local.root.checks)]
         close_scope(list(map(at_boundary, values)))
     outputs = _record(local, {key: source for key, (_, source) in sources.items()}, recorder)
     return outputs if isinstance(result, list | tuple) else outputs[0]
@@ -146,9 +148,19 @@ class _StockLowering(Lowering):
     def __init__(self, local: Builder, opset: Any) -> None:
         super().__init__(local, lambda _: "")
         self.make_value = functools.partial(stock_tensor, opset)
+        self.depth = 0
+
+    def graph(self, scope: Scope, name: str) -> ir.Graph:
+        self.depth += 1
+        lowered = super().graph(scope, name)
+        self.depth -= 1
+        return lowered
 
     def unique(self, name: str) -> Any:
-        return name if name.startswith(CHECK_FAILED) else None
+        if name.startswith(CHECK_FAILED):
+            return name
+        # A subgraph would number its values from 0 again, and so shadow those around it.
+        return super().unique(f"torchlib/{name}") if self.depth and name != "const" else None
 
 
 def _record(local: Builder, sources: dict[int, ir.Value], recorder: Any) -> list[ir.Value]:
