@@ -1,6 +1,6 @@
 """Variance and standard deviation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -8,10 +8,6 @@ import torch
 from torchlib.authoring import COMMON, Scalar, TInexact, Value, cast, op, torch_op
 from torchlib.ops.reductions.axes import Dim, average, axes_of, count_along, total
 from torchlib.ops.reductions.norms import squared
-
-
-def _forms(name: str) -> tuple[str, ...]:
-    return f"aten::{name}", f"aten::{name}.dim", f"aten::{name}.correction"
 
 
 def _moments(x: Value, dim: Dim, correction: Any, keepdim: bool) -> tuple[Value, Value]:
@@ -24,49 +20,27 @@ def _moments(x: Value, dim: Dim, correction: Any, keepdim: bool) -> tuple[Value,
     return variance, mean if keepdim else op.Squeeze(mean, axes_of(x, dim))
 
 
-@torch_op(_forms("var_mean"), trace_only=True, promote=COMMON)
-def aten_var_mean(
-    self: TInexact,
-    dim: Sequence[int] | None = None,
-    unbiased: bool = True,
-    correction: Scalar | None = None,
-    keepdim: bool = False,
-) -> tuple[TInexact, TInexact]:
-    return _moments(self, dim, unbiased if correction is None else correction, keepdim)
+def _register(name: str, results: Callable[[Value, Value], Any]) -> None:
+    """The three forms of an op, whose `results` follow from the variance and the mean."""
+
+    def statistic(
+        self: TInexact,
+        dim: Sequence[int] | None = None,
+        unbiased: bool = True,
+        correction: Scalar | None = None,
+        keepdim: bool = False,
+    ) -> TInexact:
+        return results(*_moments(self, dim, unbiased if correction is None else correction, keepdim))
+
+    statistic.__name__ = f"aten_{name}"
+    forms = [f"aten::{name}{form}" for form in ("", ".dim", ".correction")]
+    torch_op(forms, trace_only=True, promote=COMMON)(statistic)
 
 
-@torch_op(_forms("std_mean"), trace_only=True, promote=COMMON)
-def aten_std_mean(
-    self: TInexact,
-    dim: Sequence[int] | None = None,
-    unbiased: bool = True,
-    correction: Scalar | None = None,
-    keepdim: bool = False,
-) -> tuple[TInexact, TInexact]:
-    variance, mean = aten_var_mean(self, dim, unbiased, correction, keepdim)
-    return op.Sqrt(variance), mean
-
-
-@torch_op(_forms("var"), trace_only=True, promote=COMMON)
-def aten_var(
-    self: TInexact,
-    dim: Sequence[int] | None = None,
-    unbiased: bool = True,
-    correction: Scalar | None = None,
-    keepdim: bool = False,
-) -> TInexact:
-    return aten_var_mean(self, dim, unbiased, correction, keepdim)[0]
-
-
-@torch_op(_forms("std"), trace_only=True, promote=COMMON)
-def aten_std(
-    self: TInexact,
-    dim: Sequence[int] | None = None,
-    unbiased: bool = True,
-    correction: Scalar | None = None,
-    keepdim: bool = False,
-) -> TInexact:
-    return aten_std_mean(self, dim, unbiased, correction, keepdim)[0]
+_register("var", lambda variance, _: variance)
+_register("std", lambda variance, _: op.Sqrt(variance))
+_register("var_mean", lambda variance, mean: (variance, mean))
+_register("std_mean", lambda variance, mean: (op.Sqrt(variance), mean))
 
 
 @torch_op("prims::var", trace_only=True, promote=COMMON)
