@@ -72,4 +72,21 @@ OPINFOS = [
         lambda make: [(make(2, 4), make(2, 4, low=-1, high=4, dtype=torch.int64), 0)],
         _WIDE,
     ),
+    _of(
+        torch.ops.torch_nn._linear_cross_entropy_batch_chunked_no_reduction.default,
+        lambda make: [
+            (
+                make(4, 3),
+                make(5, 3),
+                make(4, low=0, high=5, dtype=torch.int64),
+                None,
+                None,
+                1,
+                2,
+                "accurate",
+                make().dtype,
+            )
+        ],
+        _WIDE,
+    ),
 ]
