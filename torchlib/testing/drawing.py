@@ -35,6 +35,8 @@ def draw(catalog: Catalog, pair: Pair, seed: int) -> list[Sample]:
         (s.input, tuple(s.args), dict(s.kwargs))
         for s in source(info, "cpu", getattr(torch, pair.dtype), False)
     ]
+    if info.name == "meshgrid":  # drawn from a set of strings, whose order differs between processes
+        calls.sort(key=lambda call: call[2]["indexing"])
     samples = [Sample(info.op, index, *call) for index, call in enumerate(calls)]
     if not extreme:
         return samples
