@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from torchlib.authoring.overload import Overload
-from torchlib.authoring.registry import all_overloads
+from torchlib.authoring.overload import Overload, target_of
+from torchlib.authoring.registry import all_overloads, overloads_of
+from torchlib.errors import RegistrationError
 from torchlib.graph.opsets import DEFAULT_OPSET, OLDEST_OPSET
 from torchlib.testing._torch import op_db
 from torchlib.testing.pipeline import overload_id
@@ -15,7 +16,8 @@ from torchlib.testing.workers import Pool
 
 _FIRST_LOOK = 3  # samples for each op, to learn what it uses
 _CLOSE_LOOK = 24
-_LEADS = 4  # how many of the ops that use a sibling overload are searched
+_LEADS = 6  # how many ops get the close look for one overload
+_DTYPES_FIRST = ("float32", "complex64", "int64", "bool", "uint8", "float64")
 
 
 def overloads(words: Sequence[str] = ()) -> list[Overload]:
@@ -27,7 +29,7 @@ def overloads(words: Sequence[str] = ()) -> list[Overload]:
     ]
     if not found:
         raise ValueError(f"no overload has {' or '.join(words)} in the name of its op or module")
-    return found
+    return [overload for overload in found if _exists(overload.op_name)]
 
 
 def unreached(pool: Pool, wanted: Iterable[Overload], pairs: Sequence[Pair], settings: Settings) -> list[str]:
@@ -38,27 +40,41 @@ def unreached(pool: Pool, wanted: Iterable[Overload], pairs: Sequence[Pair], set
     """
     search = _Search(pool, pairs, settings)
     wanted = list(wanted)
-    ours = pool.catalog.ops.keys() - {info.full_name for info in op_db}
+    theirs = {info.full_name for info in op_db}
+    ours = [op for op in search.dtypes if op not in theirs]
 
     def missing() -> Iterator[Overload]:
         return (overload for overload in wanted if overload_id(overload) not in search.users)
 
-    for overload in missing():
-        search.pursue(overload, [op for op in search.dtypes if _named_alike(op, overload)])
-    for ops, mode, count in (
-        (ours, "static", None),
-        (ours, "dynamic", None),
-        (search.dtypes, "static", _FIRST_LOOK),
-    ):
+    def alike(overload: Overload) -> list[str]:
+        return [op for op in search.dtypes if _named_alike(op, overload)]
+
+    def survey(ops: Iterable[str], mode: str, count: int | None) -> None:
         if any(missing()):
-            search.run(
-                [(Pair(op, search.dtypes[op][0], mode), count, None) for op in search.dtypes if op in ops]
-            )
+            search.run([(Pair(op, search.dtypes[op][0], mode), count, None) for op in ops])
+
+    # Cheapest first, since each step is spared what the earlier ones reached.
+    survey(ours, "static", None)
     for overload in missing():
-        siblings = {overload_id(o) for o in all_overloads() if o.op_name in overload.sibling_names}
-        leads = {op for sibling in siblings for op in search.users.get(sibling, ())}
-        search.pursue(overload, sorted(leads & ours) + sorted(leads - ours)[:_LEADS])
+        search.pursue(overload, alike(overload), "static", _FIRST_LOOK, width=1)
+    survey([op for op in ours if op.startswith("sizes.")], "dynamic", None)
+    survey([op for op in search.dtypes if op not in ours], "static", _FIRST_LOOK)
+    for mode, count, width in (("static", _CLOSE_LOOK, 3), ("dynamic", _FIRST_LOOK, 1)):
+        for overload in missing():
+            siblings = {overload_id(o) for name in overload.sibling_names for o in overloads_of(name)}
+            users = sorted({op for sibling in siblings for op in search.users.get(sibling, ())})
+            leads = sorted(dict.fromkeys(alike(overload) + users), key=lambda op: op not in ours)
+            search.pursue(overload, leads[:_LEADS], mode, count, width)
     return sorted({f"{overload_id(overload)} in {overload.function.__module__}" for overload in missing()})
+
+
+def _exists(op_name: str) -> bool:
+    """An op of an optional library, such as torchvision, may not."""
+    try:
+        target_of(op_name)
+    except RegistrationError:
+        return False
+    return True
 
 
 def _named_alike(op: str, overload: Overload) -> bool:
@@ -73,7 +89,7 @@ class _Search:
         self.pool, self.settings = pool, settings
         self.users: dict[str, set[str]] = {}  # for each overload reached, the ops that reached it
         self.dtypes: dict[str, list[str]] = defaultdict(list)
-        for pair in sorted(pairs, key=lambda pair: pair.dtype != "float32"):
+        for pair in sorted(pairs, key=lambda pair: (*_DTYPES_FIRST, pair.dtype).index(pair.dtype)):
             self.dtypes[pair.op].append(pair.dtype)
         self._tried: set[tuple[Pair, int | None, int | None]] = set()
 
@@ -86,20 +102,15 @@ class _Search:
             for name in {name for sample in result.samples for name in sample.overloads}:
                 self.users.setdefault(name, set()).add(result.pair.op)
 
-    def pursue(self, overload: Overload, ops: Sequence[str]) -> None:
-        """Try ever more samples of `ops` until one reaches the overload."""
+    def pursue(self, overload: Overload, ops: Sequence[str], mode: str, count: int, width: int) -> None:
+        """Try `count` samples of `ops`, in the `width` likeliest dtypes, until one reaches the overload."""
         tensors = [p.annotation.tensor for p in overload.parameters if p.annotation.tensor]
         accepted = {dtype_name(dtype) for dtype in tensors[0].allowed} if tensors else set()
         # An overload may start after the default opset, or have been superseded by then.
-        superseded = any(o.op_name == overload.op_name and o.since > overload.since for o in all_overloads())
+        superseded = any(other.since > overload.since for other in overloads_of(overload.op_name))
         opset = max(overload.since, OLDEST_OPSET) if superseded or overload.since > DEFAULT_OPSET else None
-        for mode, count, width in (
-            ("static", _FIRST_LOOK, 1),
-            ("static", _CLOSE_LOOK, None),
-            ("dynamic", _FIRST_LOOK, 1),
-        ):
-            for op in ops:
-                for dtype in sorted(self.dtypes[op], key=lambda dtype: dtype not in accepted)[:width]:
-                    if overload_id(overload) in self.users:
-                        return
-                    self.run([(Pair(op, dtype, mode), count, opset)])
+        for op in ops:
+            for dtype in sorted(self.dtypes[op], key=lambda dtype: dtype not in accepted)[:width]:
+                if overload_id(overload) in self.users:
+                    return
+                self.run([(Pair(op, dtype, mode), count, opset)])
