@@ -110,6 +110,9 @@ def _translate_for_stock(op: Any, target: str, args: Any, kwargs: Any) -> Any:
             values[0] = values[0][None][sum(local.root.checks)]
         close_scope(list(map(at_boundary, values)))
     outputs = _record(local, {key: source for key, (_, source) in sources.items()}, recorder)
+    for output, y in zip(outputs, values):
+        if y.dtype.is_complex:
+            output.type = None  # or the exporter leaves the last axis of 2 out of its shape
     return outputs if isinstance(result, list | tuple) else outputs[0]
 
 
