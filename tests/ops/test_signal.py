@@ -64,3 +64,26 @@ def test_istft_rejects_windows_that_leave_gaps():
     program = export(lambda z, window: torch.istft(z, 16, 8, window=window), (z, torch.ones(16)))
     with pytest.raises(Exception, match="leave no gaps"):
         program(z, torch.eye(16)[0])
+
+
+def test_windows_and_frequencies_of_dynamic_length():
+    windows = torch.signal.windows
+
+    def sized_like(x):
+        n = x.shape[0]
+        return (
+            torch.hann_window(n, periodic=False, device=x.device),
+            torch.kaiser_window(window_length=n, beta=3.0, dtype=torch.float64),
+            torch.hamming_window(n, True, 0.6),
+            fft.fftfreq(n, d=1 / n),
+            fft.rfftfreq(n),
+            torch.linspace(0, 1, n),
+            torch.linspace(x[0], x[1], n),
+            *(window(n) for window in (windows.nuttall, windows.gaussian, windows.kaiser, windows.bartlett)),
+        )
+
+    assert_matches(sized_like, *[(torch.randn(n),) for n in (8, 2, 101)], dynamic=[{0: "n"}])
+
+
+def test_complex_results_through_the_translation_table():
+    assert_matches(lambda x: fft.rfft2(x).real, (torch.randn(3, 10),), entry="table")

@@ -23,7 +23,7 @@ from torchlib.exporter.fakes import repaired_fakes
 from torchlib.exporter.naming import users_line
 from torchlib.exporter.pooling import dynamic_windows
 from torchlib.exporter.recurrent import recurrent_shapes
-from torchlib.exporter.spectral import spectral_shapes
+from torchlib.exporter.lengths import symbolic_lengths
 
 _TRACING = threading.RLock()
 """PyTorch's tracers keep their state in globals."""
@@ -48,7 +48,7 @@ def capture(
         repaired_fakes(),
         shape_config.patch(backed_size_oblivious=True),
         recurrent_shapes(),
-        spectral_shapes(),
+        symbolic_lengths(),
         module.register_forward_hook(lambda _module, _args, output: dataclasses_as_dicts(output)),
     ):
         for strict in (False, True):

@@ -51,7 +51,13 @@ def _lstsq(mode: Any, _: Any, a: Any, b: Any, rcond: Any = None, driver: str | N
     )
 
 
+def _drawn_like(mode: Any, _: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
+    return x.new_empty(torch.broadcast_shapes(x.shape, *(y.shape for y in args if y is not None)))
+
+
 _REPAIRS = {
+    aten.binomial.default: _drawn_like,
+    aten._sample_dirichlet.default: _drawn_like,
     aten.geqrf.default: _geqrf,
     aten.linalg_lstsq.default: _lstsq,
     aten.unique_consecutive.default: _unique_consecutive,

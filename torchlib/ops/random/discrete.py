@@ -14,7 +14,6 @@ from torchlib.authoring import (
     aten,
     cast,
     dtypes,
-    is_static,
     known,
     op,
     require,
@@ -36,8 +35,7 @@ def _integers(shape: Sizes, low: Size, high: Size, dtype: torch.dtype) -> Value:
         return cast(cast(uniform(shape, torch.float64) * span, torch.int64) + low, dtype)
     words = cast(uniform([2, *shape], torch.float64) * 2.0**32, torch.int64)
     bits = cast((words[0] - 2**31) * 2**32 + words[1], torch.uint64)
-    offsets = bits if is_static(span) and span == 2**64 else bits % cast(span, torch.uint64)
-    return cast(cast(offsets, torch.int64) + low, dtype)
+    return cast(cast(bits % cast(span, torch.uint64), torch.int64) + low, dtype)
 
 
 @torch_op(_RANDINT, trace_only=True)
@@ -59,14 +57,14 @@ def aten_randint_like_tensor(
     return _integers(self.shape, 0, cast(high, torch.int64), dtype or self.dtype)
 
 
-@torch_op(("aten::random", "aten::random.to", "aten::random.from"), trace_only=True)
-def aten_random(self: Value, from_: int = 0, to: int | None = None) -> Value:
+@torch_op(("aten::random", "aten::random.to"), trace_only=True)
+def aten_random(self: Value, to: int | None = None) -> Value:
     """By default, up to the last of the dtype's consecutive integers."""
     if to is None and self.dtype in dtypes.FLOATS:
         to = 2 ** digits(self.dtype) + 1
     elif to is None:
         to = 2 if self.dtype == torch.bool else torch.iinfo(self.dtype).max + 1
-    return _integers(self.shape, from_, to, self.dtype)
+    return _integers(self.shape, 0, to, self.dtype)
 
 
 @torch_op(("aten::randperm", "aten::randperm.generator"), trace_only=True)

@@ -6,6 +6,7 @@ import torch
 
 from torchlib.authoring import (
     TO_FLOAT,
+    Scalar,
     Size,
     Sizes,
     TAny,
@@ -23,6 +24,7 @@ from torchlib.authoring import (
     torch_op,
 )
 from torchlib.ops.signal.dft import Transform, resize
+from torchlib.ops.symbolic_twins import factory_twin
 
 FORWARD, INVERSE = -1, 1
 UNSCALED, BY_ROOT, BY_LENGTH = range(3)
@@ -132,15 +134,22 @@ def aten_ifftshift(self: TAny, dim: Sequence[int] | None = None) -> TAny:
     return _shift(self, dim, round_up=True)
 
 
-def _frequencies(bins: Value, n: int, d: float, dtype: torch.dtype | None) -> Value:
-    return cast(cast(bins, torch.float64) / (n * d), dtype or torch.get_default_dtype())
+_SPACING = "SymInt n, Scalar d=1.0"
+_RFFTFREQ_TWIN = factory_twin(torch.fft, "rfftfreq", _SPACING, lambda n, *_: n // 2 + 1)
 
 
-@torch_op("aten::fft_fftfreq", trace_only=True)
-def aten_fftfreq(n: int, d: float = 1.0, dtype: torch.dtype | None = None) -> Value:
+def _frequencies(bins: Value, n: Size, d: Scalar, dtype: torch.dtype | None) -> Value:
+    return cast(
+        cast(bins, torch.float64) / (cast(n, torch.float64) * cast(d, torch.float64)),
+        dtype or torch.get_default_dtype(),
+    )
+
+
+@torch_op(("aten::fft_fftfreq", factory_twin(torch.fft, "fftfreq", _SPACING)), trace_only=True)
+def aten_fftfreq(n: Size, d: Scalar = 1.0, dtype: torch.dtype | None = None) -> Value:
     return _frequencies(op.Where(iota(n) < (n + 1) // 2, iota(n), iota(n) - n), n, d, dtype)
 
 
-@torch_op("aten::fft_rfftfreq", trace_only=True)
-def aten_rfftfreq(n: int, d: float = 1.0, dtype: torch.dtype | None = None) -> Value:
+@torch_op(("aten::fft_rfftfreq", _RFFTFREQ_TWIN), trace_only=True)
+def aten_rfftfreq(n: Size, d: Scalar = 1.0, dtype: torch.dtype | None = None) -> Value:
     return _frequencies(iota(n // 2 + 1), n, d, dtype)

@@ -31,6 +31,7 @@ from torchlib.ops.signal.fft import (
     to_one_sided,
     two_sided,
 )
+from torchlib.ops.symbolic_twins import symbolic_twin
 
 
 def _margins(n_fft: int, win_length: int | None) -> list[int]:
@@ -108,14 +109,17 @@ def istft_like(
     return self.new_empty([*self.shape[:-2], length], dtype=dtype if return_complex else dtype.to_real())
 
 
-# aten::istft fixes `length` at the example's. This twin takes a symbolic one, and stands in during capture.
-_LIBRARY = torch.library.Library("torchlib", "FRAGMENT")
-_LIBRARY.define("istft" + torch.library.infer_schema(istft_like, mutates_args=()))
-_LIBRARY.impl("istft", torch.istft, "CompositeExplicitAutograd")
-torch.library.register_fake("torchlib::istft", istft_like, lib=_LIBRARY)
+_ISTFT_TWIN = symbolic_twin(
+    torch,
+    "istft",
+    "Tensor input, int n_fft, int? hop_length=None, int? win_length=None, Tensor? window=None, "
+    "bool center=True, bool normalized=False, bool? onesided=None, SymInt? length=None, "
+    "bool return_complex=False",
+    istft_like,
+)
 
 
-@torch_op(("aten::istft", "torchlib::istft"), trace_only=True)
+@torch_op(("aten::istft", _ISTFT_TWIN), trace_only=True)
 def aten_istft(
     self: TComplex,
     n_fft: int,

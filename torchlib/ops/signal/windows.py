@@ -5,24 +5,36 @@ from collections.abc import Callable
 
 import torch
 
-from torchlib.authoring import Value, aten, cast, full, iota, op, torch_op
+from torchlib.authoring import Scalar, Size, Value, aten, cast, iota, op, torch_op
+from torchlib.ops.symbolic_twins import factory_twin
 
 
-def _names(window: str, *more: str) -> tuple[str, ...]:
-    return tuple(f"aten::{window}_window{overload}" for overload in ("", ".periodic", *more))
+def _names(window: str, *overloads: str, more_arguments: str = "") -> tuple[str, ...]:
+    twin = factory_twin(
+        torch, f"{window}_window", f"SymInt window_length, bool periodic=True{more_arguments}"
+    )
+    return twin, *(f"aten::{window}_window{overload}" for overload in ("", ".periodic", *overloads))
 
 
-def _window(shape: Callable[[Value], Value], length: int, periodic: bool, dtype: torch.dtype | None) -> Value:
+def _window(
+    shape: Callable[[Value], Value], length: Size, periodic: bool, dtype: torch.dtype | None
+) -> Value:
     """`shape` takes positions from -1 to 1. A periodic window stops one short of the end."""
-    dtype = dtype or torch.get_default_dtype()
-    if length <= 1:
-        return full([length], 1, dtype)
-    return cast(shape(cast(2 * iota(length), torch.float64) / (length - (not periodic)) - 1), dtype)
+    positions = cast(2 * iota(length), torch.float64) / cast(length - int(not periodic), torch.float64) - 1
+    return cast(op.Where(length == 1, 1, shape(positions)), dtype or torch.get_default_dtype())
 
 
-@torch_op(_names("hamming", ".periodic_alpha", ".periodic_alpha_beta"), trace_only=True)
+@torch_op(
+    _names(
+        "hamming",
+        ".periodic_alpha",
+        ".periodic_alpha_beta",
+        more_arguments=", float alpha=0.54, float beta=0.46",
+    ),
+    trace_only=True,
+)
 def aten_hamming_window(
-    window_length: int,
+    window_length: Size,
     periodic: bool = True,
     alpha: float = 0.54,
     beta: float = 0.46,
@@ -32,13 +44,13 @@ def aten_hamming_window(
 
 
 @torch_op(_names("hann"), trace_only=True)
-def aten_hann_window(window_length: int, periodic: bool = True, dtype: torch.dtype | None = None) -> Value:
+def aten_hann_window(window_length: Size, periodic: bool = True, dtype: torch.dtype | None = None) -> Value:
     return aten_hamming_window(window_length, periodic, 0.5, 0.5, dtype)
 
 
 @torch_op(_names("blackman"), trace_only=True)
 def aten_blackman_window(
-    window_length: int, periodic: bool = True, dtype: torch.dtype | None = None
+    window_length: Size, periodic: bool = True, dtype: torch.dtype | None = None
 ) -> Value:
     shape = lambda t: 0.42 + 0.5 * op.Cos(math.pi * t) + 0.08 * op.Cos(2 * math.pi * t)
     return _window(shape, window_length, periodic, dtype)
@@ -46,14 +58,27 @@ def aten_blackman_window(
 
 @torch_op(_names("bartlett"), trace_only=True)
 def aten_bartlett_window(
-    window_length: int, periodic: bool = True, dtype: torch.dtype | None = None
+    window_length: Size, periodic: bool = True, dtype: torch.dtype | None = None
 ) -> Value:
     return _window(lambda t: 1 - op.Abs(t), window_length, periodic, dtype)
 
 
-@torch_op(_names("kaiser", ".beta"), trace_only=True)
+@torch_op(_names("kaiser", ".beta", more_arguments=", float beta=12.0"), trace_only=True)
 def aten_kaiser_window(
-    window_length: int, periodic: bool = True, beta: float = 12.0, dtype: torch.dtype | None = None
+    window_length: Size, periodic: bool = True, beta: float = 12.0, dtype: torch.dtype | None = None
 ) -> Value:
     shape = lambda t: aten.i0(beta * op.Sqrt(1 - t * t)) / aten.i0(cast(beta, t.dtype))
     return _window(shape, window_length, periodic, dtype)
+
+
+_LINSPACE_TWIN = factory_twin(
+    torch, "linspace", "Scalar start, Scalar end, SymInt steps", lambda *args: args[2]
+)
+
+
+@torch_op(_LINSPACE_TWIN, trace_only=True)
+def linspace_of_any_length(
+    start: Scalar, end: Scalar, steps: Size, dtype: torch.dtype | None = None
+) -> Value:
+    """Most of torch.signal.windows starts from this."""
+    return aten.linspace(start, end, steps, dtype=dtype)

@@ -34,9 +34,7 @@ OPINFOS = [
     _like("randint.wide", lambda x: torch.randint(-(2**63), 2**62, x.shape), ["int64"]),
     _like("randint.by_size", lambda x: torch.randint(x.numel() + 1, [5]), ["int64"]),
     _like("random.generator", _with_generator, ["float32"]),
-    _like(
-        "random.in_place", lambda x: (x.clone().random_(), x.clone().random_(2), x.clone().random_(0, None))
-    ),
+    _like("random.in_place", lambda x: (x.clone().random_(), x.clone().random_(2))),
     _like("normal.of_numbers", lambda x: torch.normal(2.0, 3.0, x.shape, dtype=x.dtype)),
     _like(
         "bernoulli.in_place", lambda x: (x.clone().bernoulli_(0.2), x.clone().bernoulli_(x.float().sigmoid()))

@@ -1,5 +1,6 @@
 """Windows, frequencies, and the core forms of the Fourier transforms."""
 
+import functools
 from typing import Any
 
 import torch
@@ -20,6 +21,13 @@ def _factory(function: Any, *calls: tuple[Any, ...]) -> Any:
     )
 
 
+def _as_long_as(name: str, x: torch.Tensor) -> torch.Tensor:
+    return getattr(torch.ops.torchlib, name)(
+        *([-1, 2.5] if name == "linspace" else []), x.shape[0], dtype=x.dtype
+    )
+
+
+_WINDOWS = ("hann", "hamming", "blackman", "bartlett", "kaiser")
 _LENGTHS = [(9,), (0,), (1, True), (2, False), (8, True), (7, False)]
 
 OPINFOS = [
@@ -27,6 +35,15 @@ OPINFOS = [
     _factory(torch.hamming_window, *_LENGTHS, (6, True, 0.6), (6, False, 0.6, 0.3)),
     _factory(torch.kaiser_window, *_LENGTHS, (6, False, 2.5)),
     *(_factory(f, (1,), (5,), (6, 0.1)) for f in (torch.fft.fftfreq, torch.fft.rfftfreq)),
+    *(
+        opinfo(
+            f"{name}.any_length",
+            functools.partial(_as_long_as, name),
+            lambda make: [(make(6),), (make(1),)],
+            _FLOATS,
+        )
+        for name in (*(f"{window}_window" for window in _WINDOWS), "fftfreq", "rfftfreq", "linspace")
+    ),
     opinfo(
         "istft.any_length",
         lambda z, extra: torch.ops.torchlib.istft(z, 8, 2, length=2 * z.shape[-1] + extra),
