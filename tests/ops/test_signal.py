@@ -73,7 +73,7 @@ def test_windows_and_frequencies_of_dynamic_length():
         n = x.shape[0]
         return (
             torch.hann_window(n, periodic=False, device=x.device),
-            torch.kaiser_window(window_length=n, beta=3.0, dtype=torch.float64),
+            torch.kaiser_window(window_length=n, periodic=True, beta=3.0, dtype=torch.float64),
             torch.hamming_window(n, True, 0.6),
             fft.fftfreq(n, d=1 / n),
             fft.rfftfreq(n),

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from torchlib._torch import shapes_from
+from torchlib._torch import pytree, shapes_from
 from torchlib.ops.signal.stft import istft_like
 from torchlib.ops.symbolic_twins import TWINS, Twin
 
@@ -21,6 +21,8 @@ def _or_twin(twin: Twin, function: Callable[..., Any]) -> Callable[..., Any]:
         if not isinstance(length, torch.SymInt) or "out" in kwargs:
             return function(*args, **kwargs)
         kwargs = {name: given for name, given in kwargs.items() if name not in _WITHOUT_EFFECT}
+        if not twin.takes_tensors:
+            args, kwargs = pytree.tree_map_only(torch.Tensor, torch.Tensor.item, (args, kwargs))
         return getattr(torch.ops.torchlib, twin.name)(*args, **kwargs)
 
     return call

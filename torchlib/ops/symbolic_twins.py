@@ -17,6 +17,7 @@ class Twin(NamedTuple):
     length: str
     """The name of the argument that may be symbolic."""
     position: int
+    takes_tensors: bool
 
 
 TWINS: list[Twin] = []
@@ -28,7 +29,7 @@ def symbolic_twin(module: Any, name: str, arguments: str, like: Callable[..., to
     _LIBRARY.impl(name, getattr(module, name), "CompositeExplicitAutograd")
     torch.library.register_fake(f"torchlib::{name}", like, lib=_LIBRARY)
     position, length = next((at, a) for at, a in enumerate(arguments.split(", ")) if a.startswith("SymInt"))
-    TWINS.append(Twin(module, name, length.split()[1].partition("=")[0], position))
+    TWINS.append(Twin(module, name, length.split()[1].partition("=")[0], position, "Tensor" in arguments))
     return f"torchlib::{name}"
 
 

@@ -7,7 +7,7 @@ import math
 
 import torch
 
-from torchlib.authoring import COMMON, Sizes, TFloat, TInexact, Value, cast, op, torch_op
+from torchlib.authoring import COMMON, Sizes, TFloat, TInexact, Value, aten, cast, op, torch_op
 from torchlib.ops.random.continuous import computed_in, uniform
 from torchlib.ops.random.discrete import coin_flips
 
@@ -70,7 +70,11 @@ def aten_rrelu(self: TFloat, lower: float, upper: float) -> TFloat:
     return self * _random_slopes(self, lower, upper)
 
 
-@torch_op("aten::rrelu_with_noise_functional", when={"training": True}, trace_only=True)
-def aten_rrelu_with_noise(self: TFloat, noise: TFloat, lower: float, upper: float) -> tuple[TFloat, TFloat]:
+@torch_op("aten::rrelu_with_noise_functional", trace_only=True)
+def aten_rrelu_with_noise(
+    self: TFloat, noise: TFloat, lower: float, upper: float, training: bool
+) -> tuple[TFloat, TFloat]:
+    if not training:
+        return aten.rrelu(self, lower, upper), noise
     slopes = _random_slopes(self, lower, upper)
     return self * slopes, slopes
