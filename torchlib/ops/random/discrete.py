@@ -22,6 +22,8 @@ from torchlib.authoring import (
 from torchlib.graph.numerics import anywhere
 from torchlib.ops.random.continuous import computed_in, digits, exponential, uniform
 
+_WIDEST_FLOAT32_SPAN = 1024
+"""Rounding then moves no number's probability by more than about 1e-4 of itself."""
 _RANDINT = tuple(f"aten::randint{o}" for o in ("", ".generator", ".low", ".low_generator"))
 _RANDINT_LIKE = tuple(
     f"aten::randint_like{o}" for o in ("", ".generator", ".low_dtype", ".low_generator_dtype")
@@ -32,7 +34,8 @@ def _integers(shape: Sizes, low: Size, high: Size, dtype: torch.dtype) -> Value:
     """In [low, high). A span too wide for a float takes its remainder from 64 random bits."""
     span = high - low
     if known(span <= 2**32):
-        return cast(cast(uniform(shape, torch.float64) * span, torch.int64) + low, dtype)
+        unit = uniform(shape, torch.float32 if span <= _WIDEST_FLOAT32_SPAN else torch.float64)
+        return cast(cast(unit * span, torch.int64) + low, dtype)
     words = cast(uniform([2, *shape], torch.float64) * 2.0**32, torch.int64)
     bits = cast((words[0] - 2**31) * 2**32 + words[1], torch.uint64)
     return cast(cast(bits % cast(span, torch.uint64), torch.int64) + low, dtype)

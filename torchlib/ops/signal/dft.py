@@ -131,7 +131,7 @@ class Transform:
             y = Complex(y.real, op.Where(iota(self.count) * 2 % self.n == 0, 0, y.imag))
         return move_axis(reshape(y, [*others, self.count]), -1, axis)
 
-    def _merged(self, x: Value, radix: int, width: int) -> Value:
+    def _merged(self, x: Value, radix: Size, width: Size) -> Value:
         """Many signals, as the columns of `x`, with no pass over them but the products of the two stages.
 
         The parts of the data are stacked, and each output of the first stage has a second matrix of its own,

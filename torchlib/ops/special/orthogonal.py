@@ -38,7 +38,7 @@ def _degree(n: Value) -> Value:
 
 
 def _is_unrolled(degree: Value) -> bool:
-    return degree.const is not None and not degree.rank and 1 <= degree.const <= _LONGEST_UNROLLED
+    return degree.const is not None and not degree.rank and 1 <= int(degree) <= _LONGEST_UNROLLED
 
 
 def _recur(degree: Value, first: Value, step: Step) -> Value:
