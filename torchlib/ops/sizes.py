@@ -15,7 +15,6 @@ from torchlib.authoring import (
     TOrdered,
     TReal,
     Value,
-    as_size,
     aten,
     cast,
     known,
@@ -84,8 +83,8 @@ def operator_truediv(a: TOrdered, b: TOrdered) -> TFloat:
 
 
 @torch_op("operator::floordiv", trace_only=True)
-def operator_floordiv(a: TReal, b: TReal) -> TReal:
-    return aten.floor_divide(a, b) if a.dtype.is_floating_point else a // as_size(b)
+def operator_floordiv(a: Size, b: Size) -> Size:
+    return a // b
 
 
 @torch_op("operator::mod", trace_only=True)

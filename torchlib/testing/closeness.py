@@ -33,7 +33,10 @@ def tolerance(precision: torch.dtype) -> tuple[float, float]:
 def close(actual: torch.Tensor, expected: torch.Tensor, precision: torch.dtype) -> torch.Tensor:
     if not inexact(expected):
         return actual == expected
-    return torch.isclose(widened(actual), widened(expected), *tolerance(precision), equal_nan=True)
+    agrees = torch.isclose(widened(actual), widened(expected), *tolerance(precision), equal_nan=True)
+    if actual.is_complex() and expected.is_complex():  # isclose demands equality beside an infinite part
+        agrees |= close(actual.real, expected.real, precision) & close(actual.imag, expected.imag, precision)
+    return agrees
 
 
 def within_rounding(

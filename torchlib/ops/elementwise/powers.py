@@ -19,7 +19,6 @@ from torchlib.authoring import (
 from torchlib.graph.numerics import power
 from torchlib.ops.elementwise.names import with_prim
 
-_BY_TENSOR = ("aten::pow.Tensor_Tensor", "aten::pow.Scalar", "prims::pow")
 _LARGEST_MULTIPLIED = 8
 """Up to this exponent, multiplying is as accurate as Pow needs to be, and five times as fast."""
 
@@ -33,12 +32,12 @@ def aten_rsqrt(self: TInexact) -> TInexact:
     return op.Reciprocal(op.Sqrt(self))
 
 
-@torch_op(_BY_TENSOR, promote=COMMON, keeps_half=True)
+@torch_op(("aten::pow.Tensor_Tensor", "aten::pow.Scalar", "prims::pow"), promote=COMMON, keeps_half=True)
 def aten_pow(self: TNumber, exponent: TNumber) -> TNumber:
     return op.Pow(self, exponent)
 
 
-@torch_op((*_BY_TENSOR, "aten::pow.Tensor_Scalar"), trace_only=True, promote=COMMON)
+@torch_op("aten::pow.Tensor_Scalar", trace_only=True, promote=COMMON)
 def aten_pow_bool(self: TBool, exponent: TBool) -> TBool:
     return self | ~exponent
 

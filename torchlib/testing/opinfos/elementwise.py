@@ -104,9 +104,9 @@ def _rounded_by_scalar(x: torch.Tensor, y: Any) -> list[torch.Tensor]:
 
 
 def _inactive_dropouts(x: torch.Tensor) -> list[Any]:
-    return _calling(aten, "dropout feature_dropout alpha_dropout feature_alpha_dropout native_dropout")(
-        x, 0.5, False
-    )
+    kept, mask = aten.native_dropout(x, 0.5, False)  # eager's mask has the dtype of an empty input
+    dropouts = _calling(aten, "dropout feature_dropout alpha_dropout feature_alpha_dropout")
+    return [*dropouts(x, 0.5, False), kept, mask.to(torch.uint8)]
 
 
 def _foreach(x: torch.Tensor, y: torch.Tensor) -> list[Any]:
@@ -128,6 +128,7 @@ OPINFOS = [
     opinfo("prims.signbit", lambda x: prims.signbit(x).to(torch.uint8), _one, _FLOATS + _INTS),
     opinfo("aten.div.Scalar_mode", _rounded_by_scalar, _number_second, [*_FLOATS, *_INTS, "uint8"]),
     opinfo("aten.pow.Scalar", aten.pow.Scalar, _number_first),
+    opinfo("aten.pow.bool", lambda x: [x**True, x**False], _one, ["bool"]),
     opinfo("aten.where.forms", _where_forms, _two, _FLOATS + _INTS),
     opinfo("aten.casts", _casts, _two, _FLOATS + _INTS),
     opinfo("aten.inactive_dropouts", _inactive_dropouts, lambda make: [(make(2, 3, 4),)], _FLOATS),

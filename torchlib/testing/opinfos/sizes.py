@@ -34,7 +34,7 @@ def _logic(a: Any, b: Any) -> list[Any]:
 
 
 def _whole(a: Any, b: Any) -> list[Any]:
-    return [a & b, a | b, a << 2, a >> 1, torch.sym_sum([a, b, 3]), torch.sym_float(a)]
+    return [a // b, a & b, a | b, a << 2, a >> 1, torch.sym_sum([a, b, 3]), torch.sym_float(a)]
 
 
 def _rounded(a: Any, b: Any) -> list[Any]:
@@ -48,13 +48,23 @@ def _rounded(a: Any, b: Any) -> list[Any]:
     ]
 
 
-def _asserting(x: torch.Tensor) -> torch.Tensor:
-    count = aten._local_scalar_dense(x)
+def _constrained(x: torch.Tensor, count: int) -> torch.Tensor:
     aten.sym_constrain_range(count, min=0, max=100)
     aten.sym_constrain_range_for_size(count)
+    return x + count
+
+
+# Capture rewrites such ops, so they come only from decompositions and from programs saved by older versions.
+_LIBRARY = torch.library.Library("torchlib_samples", "FRAGMENT")
+_LIBRARY.define("constrained(Tensor x, SymInt count) -> Tensor")
+_LIBRARY.impl("constrained", _constrained, "CompositeImplicitAutograd")
+
+
+def _asserting(x: torch.Tensor) -> torch.Tensor:
+    count = aten._local_scalar_dense(x)
     aten._assert_async(x > 0)
     aten._assert_async.msg(x < 100, "too large")
-    return x + count
+    return torch.ops.torchlib_samples.constrained(x, count)
 
 
 def _pairs(make: Any) -> list[Any]:
@@ -71,6 +81,9 @@ OPINFOS = [
     opinfo("sizes.sqrt", _on_items(torch.sym_sqrt), lambda make: [(make(low=1),)], _NUMBERS),
     opinfo("sizes.assertions", _asserting, lambda make: [(make(low=1, high=9),)], ["int64"]),
     opinfo(
-        "sizes.numel", lambda x: x * aten.sym_numel(x) + x.shape[0], lambda make: [(make(3, 4),)], _NUMBERS
+        "sizes.numel",
+        lambda x: x * aten.sym_numel.default(x) + aten.sym_size.int(x, 0),
+        lambda make: [(make(3, 4),)],
+        _NUMBERS,
     ),
 ]
