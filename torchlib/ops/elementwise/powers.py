@@ -1,14 +1,16 @@
 """Powers and roots."""
 
+import torch
+
 from torchlib.authoring import (
     COMMON,
     TO_FLOAT,
-    TBool,
     TFloat,
     TInexact,
     TNumber,
     Value,
     aten,
+    cast,
     dtypes,
     full,
     make_complex,
@@ -37,11 +39,6 @@ def aten_pow(self: TNumber, exponent: TNumber) -> TNumber:
     return op.Pow(self, exponent)
 
 
-@torch_op("aten::pow.Tensor_Scalar", trace_only=True, promote=COMMON)
-def aten_pow_bool(self: TBool, exponent: TBool) -> TBool:
-    return self | ~exponent
-
-
 @torch_op("aten::pow.Tensor_Scalar", trace_only=True, promote=COMMON, keeps_half=True)
 def aten_pow_scalar(self: TNumber, exponent: TNumber) -> TNumber:
     """As in PyTorch, small powers are products and roots, which differ from Pow at infinity."""
@@ -61,6 +58,21 @@ def aten_pow_scalar(self: TNumber, exponent: TNumber) -> TNumber:
     else:
         return op.Pow(self, exponent)
     return result if n > 0 else op.Reciprocal(result)
+
+
+@torch_op(("aten::float_power.Tensor_Tensor", "aten::float_power.Scalar"), trace_only=True)
+def aten_float_power(self: Value, exponent: Value) -> Value:
+    return op.Pow(*_in_double_precision(self, exponent))
+
+
+@torch_op("aten::float_power.Tensor_Scalar", trace_only=True)
+def aten_float_power_scalar(self: Value, exponent: Value) -> Value:
+    return aten_pow_scalar(*_in_double_precision(self, exponent))
+
+
+def _in_double_precision(*operands: Value) -> list[Value]:
+    dtype = torch.complex128 if any(x.dtype.is_complex for x in operands) else torch.float64
+    return [cast(x, dtype) for x in operands]
 
 
 @torch_op("aten::square", trace_only=True)

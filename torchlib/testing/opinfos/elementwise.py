@@ -123,12 +123,15 @@ def _foreach(x: torch.Tensor, y: torch.Tensor) -> list[Any]:
 
 
 OPINFOS = [
-    *(opinfo(f"prims.{name}", _calling(prims, ops), *rest) for name, ops, *rest in _PRIMS),
-    *(opinfo(f"aten.{name}.{form}", _calling(aten, ops, form), *rest) for name, ops, form, *rest in _ATEN),
+    *(opinfo(f"prims.{name}", _calling(prims, ops), samples, kinds) for name, ops, samples, kinds in _PRIMS),
+    *(
+        opinfo(f"aten.{name}.{form}", _calling(aten, ops, form), samples, kinds)
+        for name, ops, form, samples, kinds in _ATEN
+    ),
     opinfo("prims.signbit", lambda x: prims.signbit(x).to(torch.uint8), _one, _FLOATS + _INTS),
     opinfo("aten.div.Scalar_mode", _rounded_by_scalar, _number_second, [*_FLOATS, *_INTS, "uint8"]),
     opinfo("aten.pow.Scalar", aten.pow.Scalar, _number_first),
-    opinfo("aten.pow.bool", lambda x: [x**True, x**False], _one, ["bool"]),
+    opinfo("aten.float_power.Scalar", aten.float_power.Scalar, _number_first, _FLOATS + _INTS),
     opinfo("aten.where.forms", _where_forms, _two, _FLOATS + _INTS),
     opinfo("aten.casts", _casts, _two, _FLOATS + _INTS),
     opinfo("aten.inactive_dropouts", _inactive_dropouts, lambda make: [(make(2, 3, 4),)], _FLOATS),

@@ -82,7 +82,7 @@ OPINFOS = [
     opinfo("sizes.assertions", _asserting, lambda make: [(make(low=1, high=9),)], ["int64"]),
     opinfo(
         "sizes.numel",
-        lambda x: x * aten.sym_numel.default(x) + aten.sym_size.int(x, 0),
+        lambda x: x * x.numel() + x.shape[0],
         lambda make: [(make(3, 4),)],
         _NUMBERS,
     ),
