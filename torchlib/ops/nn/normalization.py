@@ -10,7 +10,6 @@ from torchlib.authoring import (
     Size,
     Sizes,
     TFloat,
-    TFloat2,
     Value,
     branch,
     cast,
@@ -183,12 +182,13 @@ def aten_native_batch_norm_with_updates(
     input: TFloat,
     weight: Value | None,
     bias: Value | None,
-    running_mean: TFloat2,
-    running_var: TFloat2,
+    running_mean: Value,
+    running_var: Value,
     training: bool,
     momentum: float,
     eps: float,
-) -> tuple[TFloat, TFloat, TFloat, TFloat2, TFloat2]:
+) -> tuple[TFloat, TFloat, TFloat, Value, Value]:
+    """As in PyTorch's trace, updated half-precision statistics are float32."""
     results = aten_native_batch_norm(
         input,
         weight,
@@ -203,7 +203,7 @@ def aten_native_batch_norm_with_updates(
         return *results, running_mean, running_var
     mean, variance = _batch_moments(input)
     count = cast(input.size(0) * math.prod(input.shape[2:]), input.dtype)
-    updated = lambda old, new: cast(momentum * new + (1 - momentum) * cast(old, input.dtype), old.dtype)
+    updated = lambda old, new: momentum * new + (1 - momentum) * cast(old, input.dtype)
     return *results, updated(running_mean, mean), updated(running_var, variance * count / (count - 1))
 
 
