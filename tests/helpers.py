@@ -5,6 +5,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 import torchlib
+from torchlib.authoring import registry
 
 ENTRY_POINTS = ["direct", "table"]
 
@@ -58,3 +59,10 @@ def assert_matches(model, args, *others, dynamic=None, entry="direct", tolerance
 def op_types(program):
     """The op of every node, those of subgraphs included."""
     return [node.op_type for node in program.model.graph.all_nodes()]
+
+
+def assert_fit_their_schemas(namespace):
+    """For the overloads of a library that torchlib does not import."""
+    for overload in registry.all_overloads():
+        if overload.op_name.startswith(namespace):
+            registry.check(overload, registry.overloads_of(overload.op_name))

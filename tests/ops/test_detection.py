@@ -2,8 +2,7 @@ import pytest
 import torch
 from torch import rand, randn
 
-from tests.helpers import assert_matches
-from torchlib.authoring import registry
+from tests.helpers import assert_fit_their_schemas, assert_matches
 
 ops = pytest.importorskip("torchvision.ops", exc_type=ImportError)
 FLOATS = [torch.float32, torch.float64]
@@ -23,9 +22,7 @@ def tolerance(dtype):
 
 
 def test_overloads_fit_their_schemas():
-    for overload in registry.all_overloads():
-        if overload.op_name.startswith("torchvision"):
-            registry.check(overload, registry.overloads_of(overload.op_name))
+    assert_fit_their_schemas("torchvision")
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

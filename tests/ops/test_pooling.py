@@ -42,6 +42,10 @@ def test_max_pool_keeps_nan_and_infinities_with_their_indices():
     assert_matches(pools, (randn(2, 8, 11, 12).round(),), (with_specials(1, 8, 5, 6),), dynamic=PICTURE)
 
 
+def test_a_dilated_window_that_holds_only_padding():
+    assert_matches(lambda x: F.max_pool2d(x, 2, 1, 1, 2, return_indices=True), (randn(1, 2, 3, 1),))
+
+
 def test_max_pool_of_large_integers():
     assert_matches(
         lambda x: F.max_pool2d(x, 3, 2, 1, return_indices=True), (torch.randint(9, (2, 5, 6)) + 2**60,)

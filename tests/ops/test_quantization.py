@@ -3,16 +3,13 @@ import torch
 import torch.ao.quantization.fx._decomposed
 from torch import randn
 
-from tests.helpers import ENTRY_POINTS, assert_matches, op_types
-from torchlib.authoring import registry
+from tests.helpers import ENTRY_POINTS, assert_fit_their_schemas, assert_matches, op_types
 
 quantized = torch.ops.quantized_decomposed
 
 
 def test_overloads_fit_their_schemas():
-    for overload in registry.all_overloads():
-        if overload.op_name.startswith("quantized_decomposed"):
-            registry.check(overload, registry.overloads_of(overload.op_name))
+    assert_fit_their_schemas("quantized_decomposed")
 
 
 @pytest.mark.parametrize("entry", ENTRY_POINTS)

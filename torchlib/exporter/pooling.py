@@ -48,7 +48,9 @@ def _pool(
 
 @contextlib.contextmanager
 def dynamic_windows() -> Iterator[None]:
-    replacements = {"adaptive_avg_pool1d": functools.partial(_adaptive_avg_pool1d, F.adaptive_avg_pool1d)}
+    replacements: dict[str, Any] = {
+        "adaptive_avg_pool1d": functools.partial(_adaptive_avg_pool1d, F.adaptive_avg_pool1d)
+    }
     for kind, reduce in (("avg", torch.mean), ("max", torch.amax)):
         for count in (1, 2, 3):
             name = f"{kind}_pool{count}d"

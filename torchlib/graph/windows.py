@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from torchlib.graph.context import op
-from torchlib.graph.tensors import as_size, cast, iota, move_axis, reshape
+from torchlib.graph.tensors import as_size, cast, const, iota, move_axis, reshape
 from torchlib.graph.value import Value
 
 OUTSIDE = -1
@@ -61,7 +61,9 @@ def window_sums(x: Value, tables: Sequence[Value]) -> Value:
 def window_sizes(tables: Sequence[Value]) -> Value:
     """How many elements each window holds."""
     counts = [op.ReduceSum(cast(table >= 0, torch.int64), [1], keepdims=0) for table in tables]
-    return math.prod(count[(..., *[None] * at)] for at, count in enumerate(reversed(counts)))
+    return math.prod(
+        (count[(..., *[None] * at)] for at, count in enumerate(reversed(counts))), start=const(1)
+    )
 
 
 def window_maxima(x: Value, tables: Sequence[Value]) -> tuple[Value, Value]:

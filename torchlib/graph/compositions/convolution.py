@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from torchlib.graph.compositions.patches import add_patches
 from torchlib.graph.context import op
 from torchlib.graph.legalise import composition
 from torchlib.graph.tensors import as_size, iota, reshape
@@ -63,28 +64,24 @@ def _conv_transpose(
     kernel_shape: Sequence[int] | None = None,
     **others: Any,
 ) -> Value | None:
-    """A convolution with the mirrored kernel, over the input spread out by its strides."""
+    """Each input element gives a patch, and the patches are added where they overlap."""
     if others:
         return None
     count, (fan_in, fan_out, *kernel) = x.rank - 2, weight.shape
     strides, pads = _per_axis(strides, 1, count), _per_axis(pads, 0, 2 * count)
-    for axis, stride in enumerate(strides, 2):
-        if stride > 1:
-            gaps = [0] * (2 * x.rank + 2)
-            gaps[x.rank + 2 + axis] = stride - 1
-            spread = [*x.shape[:axis], x.size(axis) * stride, *x.shape[axis + 1 :]]
-            x = reshape(op.Pad(op.Unsqueeze(x, [axis + 1]), gaps), spread)
-    reach = [gap * (taps - 1) for gap, taps in zip(_per_axis(dilations, 1, count), kernel)]
-    x = _pad_spatial(x, reach, [r + extra for r, extra in zip(reach, _per_axis(output_padding, 0, count))])
-    x = x[(..., *(slice(pads[at], -(pads[count + at] + strides[at] - 1) or None) for at in range(count)))]
-    grouped = reshape(
-        weight[(..., *[slice(None, None, -1)] * count)], [group, fan_in // group, fan_out, *kernel]
+    dilations, extras = _per_axis(dilations, 1, count), _per_axis(output_padding, 0, count)
+    sizes = [
+        as_size(
+            (size - 1) * strides[at]
+            + dilations[at] * (kernel[at] - 1)
+            + (1 + extras[at] - pads[at] - pads[count + at])
+        )
+        for at, size in enumerate(x.shape[2:])
+    ]
+    batch, length, depth = x.size(0), math.prod(x.shape[2:]), fan_out * math.prod(kernel)
+    patches = reshape(weight, [group, fan_in // group, depth]).mT @ reshape(
+        x, [batch, group, fan_in // group, length]
     )
-    swapped = op.Transpose(grouped, perm=[0, 2, 1, *range(3, grouped.rank)])
-    return op.Conv(
-        x,
-        reshape(swapped, [group * fan_out, fan_in // group, *kernel]),
-        bias,
-        dilations=dilations,
-        group=group,
-    )
+    columns = reshape(patches, [batch, group * fan_out, math.prod(kernel) * length])
+    result = add_patches(columns, sizes, kernel, dilations, pads, strides)
+    return result if bias is None else result + reshape(bias, [group * fan_out] + [1] * count)

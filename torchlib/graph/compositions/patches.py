@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from torchlib.graph import dtypes
 from torchlib.graph.context import op
 from torchlib.graph.legalise import composition
-from torchlib.graph.tensors import full, reshape
+from torchlib.graph.tensors import const, full, reshape
 from torchlib.graph.value import Value, entries
 from torchlib.graph.windows import sliding
 
@@ -31,22 +32,18 @@ def _space_to_depth(x: Value, blocksize: int, mode: str = "DCR") -> Value:
     return reshape(moved, [batch, channels * side**2, height // side, width // side])
 
 
-@composition("Col2Im")
-def _col2im(
-    x: Value,
-    image_shape: Value,
-    block_shape: Value,
+def add_patches(
+    columns: Value,
+    sizes: Sequence[Any],
+    kernel: Sequence[Any],
     dilations: Sequence[int] | None = None,
     pads: Sequence[int] | None = None,
     strides: Sequence[int] | None = None,
-) -> Value | None:
-    """Each element is added to its place. Padding goes to a spare place at the end of each axis."""
-    sizes, kernel = entries(image_shape), entries(block_shape)
-    if sizes is None or kernel is None:
-        return None
+) -> Value:
+    """From [batch, channels, taps * windows]. Padding goes to a spare place at the end of each axis."""
     count = len(sizes)
     ones, pads = [1] * count, pads or [0] * 2 * count
-    place: Value | int = 0
+    place = const(0)
     for at, (size, *window) in enumerate(
         zip(sizes, kernel, strides or ones, pads, pads[count:], dilations or ones)
     ):
@@ -54,11 +51,17 @@ def _col2im(
         place = place * (size + 1) + op.Unsqueeze(
             table, [axis for axis in range(2 * count) if axis % count != at]
         )
-    planes, spare = [x.size(0), x.size(1) // math.prod(kernel)], [size + 1 for size in sizes]
-    columns = reshape(x, [*planes, math.prod(kernel) * x.size(2)])
-    zeros, index = (
-        full([*planes, math.prod(spare)], 0, x.dtype),
-        op.Expand(op.Reshape(place, [-1]), columns.shape),
-    )
+    planes, spare = columns.shape[:2], [size + 1 for size in sizes]
+    zeros = full([*planes, math.prod(spare)], 0, columns.dtype)
+    index = op.Expand(op.Reshape(place, [-1]), columns.shape)
     total = op.ScatterElements(zeros, index, columns, axis=2, reduction="add")
     return reshape(total, [*planes, *spare])[(..., *[slice(-1)] * count)]
+
+
+@composition("Col2Im")
+def _col2im(x: Value, image_shape: Value, block_shape: Value, **window: Any) -> Value | None:
+    sizes, kernel = entries(image_shape), entries(block_shape)
+    if sizes is None or kernel is None:
+        return None
+    taps = math.prod(kernel)
+    return add_patches(reshape(x, [x.size(0), x.size(1) // taps, taps * x.size(2)]), sizes, kernel, **window)

@@ -188,8 +188,8 @@ def aten_native_batch_norm_with_updates(
     momentum: float,
     eps: float,
 ) -> tuple[TFloat, TFloat, TFloat, Value, Value]:
-    """As in PyTorch's trace, updated half-precision statistics are float32."""
-    results = aten_native_batch_norm(
+    """As in PyTorch's trace, half-precision running statistics come back in float32."""
+    results: tuple[Value, Value, Value] = aten_native_batch_norm(
         input,
         weight,
         bias,
@@ -200,7 +200,7 @@ def aten_native_batch_norm_with_updates(
         eps=eps,
     )
     if not training:
-        return *results, running_mean, running_var
+        return *results, cast(running_mean, input.dtype), cast(running_var, input.dtype)
     mean, variance = _batch_moments(input)
     count = cast(input.size(0) * math.prod(input.shape[2:]), input.dtype)
     updated = lambda old, new: momentum * new + (1 - momentum) * cast(old, input.dtype)

@@ -19,6 +19,7 @@ from torchlib.authoring import (
     aten,
     branch,
     cast,
+    const,
     full,
     iota,
     is_static,
@@ -84,13 +85,29 @@ def _in_batch(x: Value, count: int, pool: Callable[[Value], Value]) -> Value:
     return pool(x) if x.rank == count + 2 else op.Squeeze(pool(x[None]), [0])
 
 
+def _may_miss(x: Value, window: _Window) -> bool:
+    """Whether a dilated window may step over a short axis, from padding to padding."""
+    axes = zip(x.shape[-len(window.kernel) :], window.before, window.dilation)
+    return any(pad and gap > 1 and not known(size >= gap) for size, pad, gap in axes)
+
+
 def _fits_max_pool(x: Value, window: _Window) -> bool:
     """ONNX Runtime has no int64 kernel, and wants less padding than taps even if they are dilated."""
-    return x.dtype != torch.int64 and all(pad < taps for pad, taps in zip(window.after, window.kernel))
+    has_little_padding = all(pad < taps for pad, taps in zip(window.after, window.kernel))
+    return x.dtype != torch.int64 and has_little_padding and not _may_miss(x, window)
 
 
 def _exact_max_pool(x: Value, window: _Window) -> tuple[Value, Value]:
-    return window_maxima(x, window.tables(x.shape[-len(window.kernel) :]))
+    sizes = x.shape[-len(window.kernel) :]
+    tables = window.tables(sizes)
+    values, indices = window_maxima(x, tables)
+    if not _may_miss(x, window):
+        return values, indices
+    first = const(0)  # for an empty window, PyTorch names the first tap after the leading padding
+    for size, table, stride, pad, gap in zip(sizes, tables, window.stride, window.before, window.dilation):
+        start = iota(table.size(0)) * stride - pad
+        first = first[..., None] * size + op.Where(start < 0, start % gap, start)
+    return values, op.Where(window_sizes(tables) == 0, first, indices)
 
 
 def _max_values(x: Value, window: _Window) -> Value:

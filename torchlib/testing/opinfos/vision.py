@@ -20,9 +20,9 @@ def _pixels(make: Make, count: int) -> torch.Tensor:
 
 
 def _with_scales(count: int, aligns: bool, make: Make) -> Iterator[tuple[Any, ...]]:
-    for sizes, scales in [((3, 13, 6), [None] * 3), ((8, 15, 23), [1.7] * 3), ((2, 4, 7), [0.5] * 3)]:
+    for sizes, scale in [((3, 13, 6), None), ((8, 15, 23), 1.7), ((2, 4, 7), 0.5)]:
         for align_corners in ([False], [True]) if aligns else ([],):
-            yield _pixels(make, count), sizes[-count:], *align_corners, *scales[-count:]
+            yield _pixels(make, count), sizes[-count:], *align_corners, *[scale] * count
 
 
 def _antialiased(mode: str, make: Make) -> Iterator[SampleInput]:

@@ -14,6 +14,7 @@ from torchlib.authoring import (
     Scalar,
     Sizes,
     Value,
+    builder,
     cast,
     const,
     iota,
@@ -112,7 +113,8 @@ def _weighted_bytes(rows: Value, table: Value, weights: Value, kind: _Filter) ->
 
 def _filtered(x: Value, axes: Sequence[Axis], kind: _Filter, align_corners: bool) -> Value:
     is_bytes = x.dtype == torch.uint8
-    if kind.resize and x.dtype not in (torch.uint8, torch.float64) and not (kind.antialias and align_corners):
+    antialiases_alike = not kind.antialias or (builder().opset >= 18 and not align_corners)
+    if kind.resize and x.dtype not in (torch.uint8, torch.float64) and antialiases_alike:
         mode = "align_corners" if align_corners else "half_pixel"
         picture = x[:, :, None] if x.rank == 3 else x  # ONNX Runtime takes rank 3 for a volume
         resized = resize(picture, axes, align_corners, coordinate_transformation_mode=mode, **kind.resize)
