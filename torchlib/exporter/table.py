@@ -25,7 +25,7 @@ from torchlib.graph.control import CHECK_FAILED, close_scope
 from torchlib.graph.inlining import Replay
 from torchlib.graph.legalise import TARGETS
 from torchlib.graph.lowering import Lowering
-from torchlib.graph.tensors import cast, at_boundary, const
+from torchlib.graph.tensors import at_boundary, cast, const
 from torchlib.graph.value import Scope, Value
 
 

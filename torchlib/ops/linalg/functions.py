@@ -1,10 +1,10 @@
-"""Powers and the exponential of a matrix."""
+"""Powers and the exponential of a matrix, and matrices of powers."""
 
 import functools
 import math
 import operator
 
-from torchlib.authoring import TInexact, TNumber, Value, aten, loop, op, torch_op
+from torchlib.authoring import ACCUMULATE, Size, TInexact, TNumber, Value, aten, iota, loop, op, torch_op
 from torchlib.ops.linalg.matrices import (
     identity,
     in_double,
@@ -27,6 +27,18 @@ def aten_linalg_matrix_power(self: TNumber, n: int) -> TNumber:
     while 1 << len(squares) <= abs(n):
         squares.append(aten.matmul(squares[-1], squares[-1]))
     return functools.reduce(aten.matmul, [square for bit, square in enumerate(squares) if abs(n) >> bit & 1])
+
+
+@torch_op("aten::vander", trace_only=True, promote=ACCUMULATE)
+def aten_vander(x: TNumber, N: Size | None = None, increasing: bool = False) -> TNumber:
+    count = (x.size(-1) if x.rank else 1) if N is None else N
+    powers = aten.cumprod(op.Where(iota(count) == 0, 1, x[..., None]), -1)
+    return powers if increasing else powers[..., ::-1]
+
+
+@torch_op("aten::linalg_vander", trace_only=True, promote=ACCUMULATE)
+def aten_linalg_vander(x: TNumber, N: Size | None = None) -> TNumber:
+    return aten_vander(x, N, increasing=True)
 
 
 def _taylor(a: Value) -> Value:

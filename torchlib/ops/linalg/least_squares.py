@@ -100,7 +100,8 @@ def aten_linalg_lstsq(
             rcond = op.Where(rcond < 0, torch.finfo(a.dtype).eps / 2, rcond)
         u, s, vh = svd(a)
         kept = _significant(a, s, None, rcond)
-        x, rank = adjoint(vh) @ (_reciprocals(s, kept) * (adjoint(u) @ b)), _count(kept)
+        x = adjoint(vh) @ (_reciprocals(s, kept) * (adjoint(u) @ b))
+        rank = _count(kept & (b.size(-1) > 0))  # with nothing to solve for, LAPACK returns at once
         if has_residuals is not False:
             has_residuals = ~anywhere(~kept) & has_residuals
     x = reshape(x, [*batch, n, b.size(-1)])
