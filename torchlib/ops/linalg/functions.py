@@ -31,14 +31,14 @@ def aten_linalg_matrix_power(self: TNumber, n: int) -> TNumber:
 
 @torch_op("aten::vander", trace_only=True, promote=ACCUMULATE)
 def aten_vander(x: TNumber, N: Size | None = None, increasing: bool = False) -> TNumber:
-    count = (x.size(-1) if x.rank else 1) if N is None else N
+    count = x.size(-1) if N is None else N
     powers = aten.cumprod(op.Where(iota(count) == 0, 1, x[..., None]), -1)
     return powers if increasing else powers[..., ::-1]
 
 
 @torch_op("aten::linalg_vander", trace_only=True, promote=ACCUMULATE)
 def aten_linalg_vander(x: TNumber, N: Size | None = None) -> TNumber:
-    return aten_vander(x, N, increasing=True)
+    return aten_vander(x if x.rank else x[None], N, increasing=True)
 
 
 def _taylor(a: Value) -> Value:

@@ -35,5 +35,6 @@ OPINFOS = [
     _on_squares("aten._linalg_check_errors", _checked_inverse),
     _on_squares("aten._linalg_solve_ex", lambda a: aten._linalg_solve_ex(a, a.mT)),
     _on_squares("prims.svd", torch.ops.prims.svd.default, full_matrices=False),
+    opinfo("matrix_exp.small", torch.matrix_exp, lambda make: [(make(2, 3, 3, low=-1, high=1),)]),
     opinfo("vander", torch.vander, lambda make: [(make(4),), (make(3), 5, True), (make(3), 1)]),
 ]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from torchlib.testing import Sample, judge, repair
+from torchlib.testing import Sample, judge, repair, skip
 
 
 def _gram(columns: Tensor) -> Tensor:
@@ -137,6 +137,12 @@ def without_factors(sample: Sample, *outputs: Tensor) -> list[Tensor]:
 
 
 RULES = [
+    skip(
+        "matrix_exp",
+        dtypes=[torch.float16],
+        matcher=lambda sample: torch.matrix_exp(sample.input).isnan().any(),
+        reason="PyTorch's squarings overflow to NaN, where the exponential is finite or rounds to infinity",
+    ),
     judge(["aten._linalg_det", "aten._linalg_slogdet"], without_factors),
     judge(["linalg.svd", "aten._linalg_svd", "prims.svd"], svd),
     judge(["svd", "svd_lowrank", "pca_lowrank"], svd_with_v),
