@@ -13,7 +13,7 @@ from torchlib.errors import UnsupportedError
 from torchlib.graph import dtypes, opsets
 from torchlib.graph.context import builder, op
 from torchlib.graph.expansion import expand
-from torchlib.graph.signatures import signature
+from torchlib.graph.signatures import NEWEST_OPSET, signature
 
 TARGETS = ("onnxruntime", "onnx")
 
@@ -60,6 +60,11 @@ def _kernels() -> dict[str, list[Any]]:
     return kernels
 
 
+def _serves(first: int, last: int, version: int, is_function: bool) -> bool:
+    """A kernel with no last version serves only its first. A later function is inlined in the same dtypes."""
+    return first <= version <= last and (last <= NEWEST_OPSET or first == version or is_function)
+
+
 @functools.cache
 def supported_dtypes(op_type: str, opset: int, target: str) -> dict[str, frozenset[torch.dtype]] | None:
     """The dtypes that the target runs for each type variable, or None if it lacks the op."""
@@ -67,9 +72,7 @@ def supported_dtypes(op_type: str, opset: int, target: str) -> dict[str, frozens
     if found is None or target == "onnx" or op_type == "CastLike":  # which is Cast to a runtime
         return found.allowed if found else None
     version = found.schema.since_version
-    kernels = [
-        k.type_constraints for k in _kernels()[op_type] if k.version_range[0] <= version <= k.version_range[1]
-    ]
+    kernels = [k.type_constraints for k in _kernels()[op_type] if _serves(*k.version_range, version, found.is_function)]
     if not kernels:
         # ONNX Runtime inlines a function op, and has float32 kernels for all that such bodies use.
         others = dtypes.FLOATS - {torch.float32}

@@ -102,7 +102,26 @@ def _attention(make: Make) -> Iterator[SampleInput]:
         yield SampleInput(make(2, 4, 3, 8), make(2, heads, 6, 8), make(2, heads, 6, 5), **options)
 
 
+def _symbolic(x: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """Eager gives zeros for every symbolic node, so these are nodes that do."""
+    zeros = torch.onnx.ops.symbolic("Sub", (x, x), dtype=x.dtype, shape=x.shape)
+    return zeros, *torch.onnx.ops.symbolic_multi_out("Softsign", (zeros,), dtypes=[x.dtype], shapes=[x.shape])
+
+
 OPINFOS = [
+    opinfo("onnx.symbolic", _symbolic, lambda make: [(make(2, 3),)], ["float32"]),
+    opinfo(
+        "onnx.attention",
+        lambda q, k, mask: torch.onnx.ops.attention(q, k, k, mask)[0],
+        lambda make: [(make(2, 4, 3, 8, low=-1, high=1), make(2, 2, 5, 8), make(3, 5))],
+        FLOATS,
+    ),
+    opinfo(
+        "onnx.rotary_embedding",
+        torch.onnx.ops.rotary_embedding,
+        lambda make: [(make(2, 5, 3, 8), make(2, 3, 4), make(2, 3, 4))],
+        FLOATS,
+    ),
     *(
         opinfo(f"{name}{suffix}", function, functools.partial(samples, name), INEXACT)
         for name in GATES
