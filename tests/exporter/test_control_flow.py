@@ -90,6 +90,12 @@ def test_autocast_gives_eagers_dtypes():
     assert_matches(Mixed().eval(), (R(3, 4),), tolerance=2e-2)
 
 
+def test_exporting_under_autocast():
+    layers = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.LayerNorm(4), torch.nn.Conv1d(2, 2, 1))
+    with torch.autocast("cpu", torch.bfloat16):
+        assert_matches(layers.eval(), (R(3, 2, 4),), tolerance=2e-2)
+
+
 @pytest.mark.filterwarnings("ignore:flex_attention called without")
 def test_flex_attention():
     mask = create_block_mask(lambda b, h, q, k: (q > k) & (q - k < 4), None, None, 6, 6, device="cpu")

@@ -1,5 +1,6 @@
 """Products, and bags of embeddings."""
 
+import importlib.util
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -43,6 +44,11 @@ def _bags(make: Make) -> list[tuple[Any, ...]]:
     return [(make(5, 3), indices, offsets, False, mode) for mode in range(3)]
 
 
+def _experts(make: Make) -> list[tuple[Any, ...]]:
+    importlib.import_module("transformers.integrations.moe")  # which defines the op
+    return _grouped(make)[:1]
+
+
 OPINFOS = [
     opinfo("einsum.labels", lambda tensors, equation: torch.einsum(equation, tensors), _einsum),
     opinfo("ger", torch.ger, lambda make: [(make(3), make(4))]),
@@ -71,3 +77,7 @@ OPINFOS = [
         for name in ("embedding_bag", "_embedding_bag", "_embedding_bag_forward_only")
     ),
 ]
+if importlib.util.find_spec("transformers"):
+    OPINFOS.append(
+        opinfo("grouped_mm_fallback", lambda *args: torch.ops.transformers.grouped_mm_fallback(*args), _experts, FLOATS)
+    )

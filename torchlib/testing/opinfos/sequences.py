@@ -112,8 +112,8 @@ OPINFOS = [
     opinfo("onnx.symbolic", _symbolic, lambda make: [(make(2, 3),)], ["float32"]),
     opinfo(
         "onnx.attention",
-        lambda q, k, mask: torch.onnx.ops.attention(q, k, k, mask)[0],
-        lambda make: [(make(2, 4, 3, 8, low=-1, high=1), make(2, 2, 5, 8), make(3, 5))],
+        lambda *tensors: torch.onnx.ops.attention(*tensors)[0],
+        lambda make: [(make(2, 4, 3, 8, low=-1, high=1), make(2, 2, 5, 8), make(2, 2, 5, 8), make(3, 5))],
         FLOATS,
     ),
     opinfo(

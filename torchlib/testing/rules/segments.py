@@ -55,6 +55,6 @@ def segment_bounds(sample: Sample) -> Sample | None:
 RULES = [
     repair("nn.functional.embedding_bag", bag_offsets),
     repair("aten.*embedding_bag*", positional_bag_offsets),
-    repair("aten._grouped_mm", group_ends),
+    repair("*grouped_mm*", group_ends),
     repair("_segment_reduce.*", segment_bounds),
 ]

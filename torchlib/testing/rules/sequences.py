@@ -2,7 +2,7 @@
 
 import torch
 
-from torchlib.testing import Sample, plant, repair
+from torchlib.testing import Sample, plant, repair, xfail
 
 
 def matching_rows(sample: Sample) -> Sample | None:
@@ -19,7 +19,8 @@ def matching_keys(sample: Sample) -> Sample | None:
     return sample if key.shape[:-1] == value.shape[:-1] and (is_alike or not is_empty) else None
 
 
-def matching_flash_heads(sample: Sample) -> Sample | None:
+def matching_heads(sample: Sample) -> Sample | None:
+    """These ops are not defined for batches that broadcast."""
     query, key, value = sample.input, *sample.args[:2]
     if not all(x.numel() for x in sample.tensors) or key.shape != value.shape:
         return None
@@ -57,11 +58,18 @@ def matching_weights(sample: Sample) -> Sample | None:
 RULES = [
     repair("addmv", matching_rows),
     repair("nn.functional.scaled_dot_product_attention*", matching_keys),
-    repair("aten._scaled_dot_product_flash_attention_for_cpu", matching_flash_heads),
+    repair(["aten._scaled_dot_product_flash_attention_for_cpu", "onnx.attention"], matching_heads),
     repair("aten._transformer_encoder_layer_fwd", matching_width),
     repair(
         [f"{name}{form}" for name in ("lstm", "gru", "rnn_tanh", "rnn_relu") for form in ("", ".packed")],
         matching_weights,
+    ),
+    xfail(
+        ["onnx.attention", "onnx.rotary_embedding"],
+        "refused",
+        "float64",
+        dtypes=[torch.float64],
+        reason="ONNX Runtime has no float64 kernels, and the function bodies round to float32",
     ),
     plant(["matmul", "addmm", "addr", "baddbmm", "einsum", "nn.functional.embedding_bag"]),
 ]
