@@ -128,7 +128,7 @@ def overriding_composites(kernels: dict[Any, Callable[..., Any]]) -> Iterator[No
 
 @contextlib.contextmanager
 def associative_scan_as_op() -> Iterator[None]:
-    """A context in which a "generic" associative scan of symbolic length is traced as one op, not unrolled."""
+    """A context in which a generic associative scan of symbolic length is traced as one op."""
     from torch._higher_order_ops.utils import _maybe_compile_and_run_fn
 
     module = importlib.import_module("torch._higher_order_ops.associative_scan")

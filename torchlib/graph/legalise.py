@@ -60,8 +60,9 @@ def _kernels() -> dict[str, list[Any]]:
     return kernels
 
 
-def _serves(first: int, last: int, version: int, is_function: bool) -> bool:
+def _serves(kernel: Any, version: int, is_function: bool) -> bool:
     """A kernel with no last version serves only its first. A later function is inlined in the same dtypes."""
+    first, last = kernel.version_range
     return first <= version <= last and (last <= NEWEST_OPSET or first == version or is_function)
 
 
@@ -72,7 +73,7 @@ def supported_dtypes(op_type: str, opset: int, target: str) -> dict[str, frozens
     if found is None or target == "onnx" or op_type == "CastLike":  # which is Cast to a runtime
         return found.allowed if found else None
     version = found.schema.since_version
-    kernels = [k.type_constraints for k in _kernels()[op_type] if _serves(*k.version_range, version, found.is_function)]
+    kernels = [k.type_constraints for k in _kernels()[op_type] if _serves(k, version, found.is_function)]
     if not kernels:
         # ONNX Runtime inlines a function op, and has float32 kernels for all that such bodies use.
         others = dtypes.FLOATS - {torch.float32}

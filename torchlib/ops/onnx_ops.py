@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
-
 from torchlib.authoring import Int64, TFloat, Value, builder, dtypes, op, torch_op
 from torchlib.graph.inference import Type
 from torchlib.graph.value import Node
@@ -89,6 +87,6 @@ def onnx_symbolic(
         builder().domains[domain] = version or 1
     metadata = dict(zip(metadata_props_keys, metadata_props_values))
     node = Node(op_type, inputs, attributes, domain=domain, metadata=metadata)
-    kinds: list[torch.dtype] = [dtypes.to_torch(number) for number in onnx_dtypes or [onnx_dtype]]
-    outputs = builder().append(node, [Type(dtype, None) for dtype in kinds])
+    numbers: Sequence[Any] = onnx_dtypes or [onnx_dtype]
+    outputs = builder().append(node, [Type(dtypes.to_torch(number), None) for number in numbers])
     return outputs if onnx_dtypes else outputs[0]

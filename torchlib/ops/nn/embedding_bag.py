@@ -77,17 +77,16 @@ def aten_embedding_bag(
     if padding_idx is not None:
         kept = indices != (padding_idx + weight.size(0) if padding_idx < 0 else padding_idx)
         bounds = op.Gather(op.Pad(op.CumSum(cast(kept, torch.int64), 0), [1, 0]), bounds)
-        indices, factors = (x if x is None else op.Compress(x, kept, axis=0) for x in (indices, factors))
+        indices = op.Compress(indices, kept, axis=0)
+        factors = None if factors is None else op.Compress(factors, kept, axis=0)
         sizes = None
     if sizes is None:
         sizes = bounds[1:] - bounds[:-1]
         result = _ragged(table, indices, factors, bounds[:-1], sizes)
         sizes = sizes[:, None]
     else:
-        indices, factors = (
-            x if x is None else reshape(x, [offsets.size(0), sizes]) for x in (indices, factors)
-        )
-        result = table.reduce(indices, factors)
+        indices = reshape(indices, [offsets.size(0), sizes])
+        result = table.reduce(indices, None if factors is None else reshape(factors, indices.shape))
         result = table.combine(table.rows(indices[:, 0]), result) if table.is_max else result
     if mode == _MEAN:
         result = result / op.Max(cast(sizes, table.dtype), 1)

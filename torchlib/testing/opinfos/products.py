@@ -79,5 +79,10 @@ OPINFOS = [
 ]
 if importlib.util.find_spec("transformers"):
     OPINFOS.append(
-        opinfo("grouped_mm_fallback", lambda *args: torch.ops.transformers.grouped_mm_fallback(*args), _experts, FLOATS)
+        opinfo(
+            "grouped_mm_fallback",
+            lambda *args: torch.ops.transformers.grouped_mm_fallback(*args),
+            _experts,
+            FLOATS,
+        )
     )
