@@ -6,10 +6,11 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
-from torchlib.authoring import Value, aten, known, op, reshape
+from torchlib.authoring import Value, aten, is_static, known, op, reshape
 
 Labels = Sequence[Hashable]
 
+_TINY_MATRIX = 16
 _UNKNOWN_SIZE = 64
 """Stands in for a size with no example when costs are compared."""
 
@@ -143,12 +144,21 @@ class _Layout:
         return Term(reshape(result, shape), self.labels)
 
 
+def _is_stack_of_tiny(a: Term, b: Term, inner: Labels) -> bool:
+    """Whether these are products of matrices and vectors that cost less than the call of a kernel."""
+    vectors, matrices = sorted((a, b), key=lambda term: len(term.labels))
+    stack = _without(vectors.labels, inner)
+    sizes = [matrices.size(x) for x in _without(matrices.labels, stack)]
+    is_stacked = bool(stack) and not _without(stack, matrices.labels)
+    return is_stacked and is_static(*sizes) and math.prod(sizes) <= _TINY_MATRIX
+
+
 def _multiply(a: Term, b: Term, wanted: Labels) -> Term:
     """`wanted` holds the labels to keep, in the order that would save a transposition."""
     shared = _among(a.labels, b.labels)
     inner = _without(shared, wanted)
-    if not inner or len(shared) == len(a.labels) == len(b.labels):  # matrices of one element do not pay
-        order = a.labels if inner else wanted
+    if not inner or len(shared) == len(a.labels) == len(b.labels) or _is_stack_of_tiny(a, b, inner):
+        order = max(a.labels, b.labels, key=len) if inner else wanted
         return Term(a.arranged(order) * b.arranged(order), order).summed(wanted)
     layouts = []
     for left, right in ((a, b), (b, a)):

@@ -68,7 +68,7 @@ def aten_chain_matmul(matrices: Sequence[TNumber]) -> TNumber:
 
 @torch_op("aten::bilinear", trace_only=True, promote=COMMON, keeps_half=True)
 def aten_bilinear(input1: TNumber, input2: TNumber, weight: TNumber, bias: TNumber | None = None) -> TNumber:
-    product = aten_einsum("...i,oij,...j->...o", [input1, weight, input2])
+    product = aten_einsum("...j,...jo->...o", [input2, aten_einsum("...i,oij->...jo", [input1, weight])])
     return product if bias is None else product + bias
 
 

@@ -92,8 +92,14 @@ def aten_linalg_vecdot(x: TInexact, y: TInexact, dim: int = -1) -> TInexact:
 def aten_kron(self: TAny, other: TAny) -> TAny:
     rank = max(self.rank, other.rank)
     blocks, block = (x[(None,) * (rank - x.rank)] for x in (self, other))
+    shape = [a * b for a, b in zip(blocks.shape, block.shape)]
+    if rank > 1:  # whole rows first, since ONNX Runtime is slow to broadcast along a short last axis
+        repeated = op.Expand(blocks[..., None], [block.size(-1)])
+        tiled = op.Expand(block[..., None, :], [blocks.size(-1), 1])
+        blocks, block = (reshape(x, [*x.shape[:-2], shape[-1]]) for x in (repeated, tiled))
+        rank -= 1
     product = op.Unsqueeze(blocks, [*range(1, 2 * rank, 2)]) * op.Unsqueeze(block, [*range(0, 2 * rank, 2)])
-    return reshape(product, [a * b for a, b in zip(blocks.shape, block.shape)])
+    return reshape(product, shape)
 
 
 @torch_op(("aten::linalg_cross", "aten::cross"), trace_only=True, promote=COMMON)

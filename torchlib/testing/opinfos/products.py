@@ -17,6 +17,7 @@ def _einsum(make: Make) -> Iterator[tuple[Any, ...]]:
     for equation, *shapes in [
         ("oi,bihw->bohw", (4, 3), (2, 3, 5, 6)),
         ("bqhd,bkhd->bhqk", (2, 4, 3, 5), (2, 6, 3, 5)),
+        ("nj,nij->in", (5, 3), (5, 2, 3)),
         ("bd,bd->b", (4, 3), (4, 3)),
         ("...ij,...jk", (2, 1, 3, 4), (5, 4, 6)),
         ("i...i,ij->j", (3, 2, 3), (3, 4)),
