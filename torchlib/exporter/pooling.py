@@ -55,5 +55,7 @@ def dynamic_windows() -> Iterator[None]:
         for count in (1, 2, 3):
             name = f"{kind}_pool{count}d"
             replacements[name] = functools.partial(_pool, getattr(F, name), reduce, count)
+    for name, replacement in replacements.items():
+        replacement.__name__ = name  # torch.export reads it when the original dispatches on its own name
     with mock.patch.multiple(F, **replacements):
         yield
