@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from tests.harness.faults import planted
+from torchlib import CaptureError
 from torchlib.testing import Outcome, assert_consistent, opinfo, pipeline, plant, skip, xfail
 from torchlib.testing.catalog import Catalog
 from torchlib.testing.settings import Pair, Settings
@@ -113,6 +114,15 @@ def test_rejections_are_counted_apart():
     assert [s.message.partition(":")[0] for s in result.pairs[0].samples] == ["eager", "torch.export", ""]
     assert result.counts == {Outcome.REJECTED: 2, Outcome.PASS: 1}
     assert result.ok
+
+
+def test_a_fault_in_our_capture_is_not_a_rejection(monkeypatch):
+    def refuse(*_):
+        raise CaptureError("for no reason")
+
+    assert outcomes(planted("")) == ["pass"]
+    monkeypatch.setattr(pipeline.capturing, "capture", refuse)
+    assert outcomes(planted("")) == ["bug"]
 
 
 def test_a_broken_generator_is_a_bug():

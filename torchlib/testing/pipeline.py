@@ -47,7 +47,7 @@ def inputs(samples: Sequence[Sample]) -> tuple[torch.Tensor, ...]:
 def capture(samples: Sequence[Sample], dynamic: bool) -> torch.export.ExportedProgram:
     """`dynamic` makes every dimension symbolic, as far as torch.export can, and takes a single sample."""
     if not dynamic:
-        return capturing.capture(Calls(samples), inputs(samples), {}, None)
+        return _capture_static(samples)
     (sample,) = samples
     # torch.export trips over a symbol whose example is 0. One whose example is 1 it may take for a size
     # that does not broadcast, and then make a program that rejects its own example.
@@ -56,6 +56,24 @@ def capture(samples: Sequence[Sample], dynamic: bool) -> torch.export.ExportedPr
             if admits(program := _capture_symbolic(sample, smallest=1), sample):
                 return program
     return _capture_symbolic(sample, smallest=2)
+
+
+def _capture_static(samples: Sequence[Sample]) -> torch.export.ExportedProgram:
+    """Raises CaptureError only for what PyTorch rejects, so that a fault in our capture is still scored."""
+    try:
+        return capturing.capture(Calls(samples), inputs(samples), {}, None)
+    except torchlib.CaptureError as error:
+        if len(samples) == 1 and _torch_captures(samples):
+            raise AssertionError(f"plain torch.export accepts this, but {error}") from None
+        raise
+
+
+def _torch_captures(samples: Sequence[Sample]) -> bool:
+    try:
+        torch.export.export(Calls(samples), inputs(samples))
+    except Exception:
+        return False
+    return True
 
 
 def _capture_symbolic(sample: Sample, smallest: int) -> torch.export.ExportedProgram:
