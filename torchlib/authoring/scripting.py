@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import onnx_ir as ir
-import onnxscript
+import onnxscript.evaluator
 
 from torchlib._onnxscript import ScriptCompiler, get_src_and_ast
 from torchlib.authoring.parameters import Annotation, read_signature

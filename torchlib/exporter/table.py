@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import onnx_ir as ir
-import onnxscript
+import onnxscript.evaluator
 import torch
 
 from torchlib._torch import OpOverload, pytree, schema_of, stock_op_names, stock_recorder, stock_tensor
