@@ -65,7 +65,7 @@ def chart(sections: dict[str, dict[str, float]]) -> str:
                 f'<text x="{right + 4:.0f}" y="{y + 10}">{ratio:.2f}</text>',
             ]
         y += 24
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="820" height="{y}" font-family="sans-serif" font-size="11">'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="820" height="{y}" style="font: 11px sans-serif">'
     frame = [
         '<rect width="100%" height="100%" fill="white"/>',
         '<text x="8" y="20" font-size="14">Times faster than torch.onnx.export (logarithmic)</text>',

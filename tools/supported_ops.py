@@ -7,9 +7,8 @@ from pathlib import Path
 
 import torch
 
-from torchlib.authoring.overload import Overload
-from torchlib.authoring.promotion import Operand
 from torchlib.authoring.registry import all_overloads
+from torchlib.authoring.support import COMMON_DTYPES, accepted_dtypes
 from torchlib.graph import dtypes
 
 PAGE = Path(__file__).parent.parent / "docs" / "supported-ops.md"
@@ -20,41 +19,26 @@ _KINDS = {
     "float": dtypes.FLOATS,
     "complex": dtypes.COMPLEX - {torch.complex32},
 }
-_LISTED = frozenset().union(*_KINDS.values())
 _INTRODUCTION = """\
 # Supported ops
 
 These {count} ops have a translation of their own. An in-place op uses that of its functional form. Any other
 op is decomposed by PyTorch, and exports if its parts do.
 
-The dtypes are those accepted for the first tensor input, after type promotion. An overload may still
+The dtypes are those accepted for the main tensor input, after type promotion. An overload may still
 decline particular arguments. `make nightly` measures what passes.
 
 This page is written by `python -m tools.supported_ops`.
 """
 
 
-def _accepted(overload: Overload) -> set[torch.dtype]:
-    first = next((p for p in overload.parameters if p.annotation.tensor), None)
-    if first is None or first.annotation.tensor is None:
-        return set()
-    allowed = first.annotation.tensor.allowed
-    promotion = overload.promote if first.variable == overload.promoted_variable else None
-
-    def fits(dtype: torch.dtype) -> bool:
-        dtype = promotion.result_dtype([Operand(dtype)]) if promotion else dtype
-        return not allowed.isdisjoint((dtype, *dtypes.WIDER.get(dtype, ())))
-
-    return set(filter(fits, _LISTED))
-
-
 def _in_words(accepted: set[torch.dtype]) -> str:
-    if accepted == _LISTED:
+    if accepted == COMMON_DTYPES:
         return "all"
     words = []
     for kind, members in _KINDS.items():
         words += [kind] if members <= accepted else sorted(map(dtypes.name, members & accepted))
-    return ", ".join(words) or "no tensor input"
+    return ", ".join(words)
 
 
 def render() -> str:
@@ -62,7 +46,7 @@ def render() -> str:
     family: dict[str, str] = {}
     for overload in all_overloads():
         if overload.is_builtin:
-            accepted[overload.op_name] |= _accepted(overload)
+            accepted[overload.op_name] |= accepted_dtypes(overload)
             module = overload.function.__module__.removeprefix("torchlib.ops.")
             family.setdefault(overload.op_name, module.replace(".", "/"))
     lines = [_INTRODUCTION.format(count=len(accepted))]

@@ -231,12 +231,13 @@ def memoised_size_arithmetic() -> Iterator[None]:
             key = compute, a.shape_env, a._expr, a.pytype, b._expr, b.pytype
             if key not in results:
                 results[key] = dict(vars(compute(a, b)))
-            node = SymNode.__new__(SymNode)  # a new one each time, since tracers tell nodes by identity
+            node = object.__new__(SymNode)  # a new one each time, since tracers tell nodes by identity
             vars(node).update(results[key])
             return node
 
         return look_up
 
     names = ("add", "sub", "mul", "eq", "ne", "lt", "le", "gt", "ge", "and_", "or_", "sym_max")
-    with mock.patch.multiple(SymNode, **{f"_{n}": memoised(getattr(SymNode, f"_{n}")) for n in names}):
+    methods: dict[str, Any] = {f"_{name}": memoised(getattr(SymNode, f"_{name}")) for name in names}
+    with mock.patch.multiple(SymNode, **methods):
         yield

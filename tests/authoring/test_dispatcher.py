@@ -13,7 +13,9 @@ from tests.helpers import ENTRY_POINTS, assert_matches, export, op_types
 from torchlib import op, torch_op
 from torchlib.authoring import COMMON, TAny, TComplex, TFloat, TInt, TReal, Value, cast, matching, registry
 from torchlib.authoring.dispatcher import _choose, dispatch, recording
+from torchlib.authoring.scripting import compile_script
 from torchlib.graph.builder import Builder
+from torchlib.testing import reach
 
 LIBRARY = torch.library.Library("rules", "DEF")
 LIBRARY.define(
@@ -41,13 +43,7 @@ def register_plain():
 
 
 def test_every_builtin_overload_fits_its_schema_and_compiles():
-    from torchlib.authoring.scripting import compile_script
-
-    overloads = [
-        o
-        for o in registry.all_overloads()
-        if not o.op_name.startswith(("torchvision", "quantized_decomposed"))
-    ]
+    overloads = reach.overloads(["torchlib.ops."])
     assert overloads
     for overload in overloads:
         registry.check(overload, registry.overloads_of(overload.op_name))

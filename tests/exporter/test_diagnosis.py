@@ -1,4 +1,5 @@
 import io
+import textwrap
 import time
 
 import pytest
@@ -54,11 +55,8 @@ def test_check_returns_the_same_as_data_and_its_starting_point_registers():
         "block",
         "mystery::second",
     )
-    code = (
-        "from collections.abc import Sequence\nfrom torchlib.authoring import *\nif True:\n"
-        + first.advice.partition("\n")[2]
-    )
-    exec(code.replace("...", "return x * 2"), {"__name__": "user"})
+    code = textwrap.dedent(first.advice.partition("\n")[2])
+    exec(code.replace("raise NotImplementedError", "return x * 2"), {"__name__": "user"})
     assert torchlib.check(Inner(), (torch.ones(2),)) == []
 
 

@@ -1,53 +1,86 @@
-"""A typed starting point for an op's translation, from its schema."""
+"""A typed starting point for an op, from its schema."""
 
 import keyword
+from typing import Any
+
+import torch
 
 from torchlib._torch import schema_of
-from torchlib.authoring.overload import WITHOUT_EFFECT, arguments_of, name_of, target_of
-from torchlib.authoring.parameters import NO_DEFAULT, Argument
+from torchlib.authoring.overload import WITHOUT_EFFECT, name_of, target_of
+from torchlib.errors import RegistrationError
 
 _ANNOTATIONS = {
-    **{"int": "int", "SymInt": "Size", "float": "float", "bool": "bool", "str": "str", "number": "Scalar"},
-    **{"ScalarType": "torch.dtype", "MemoryFormat": "str", "Tensor": "Value"},
+    "Tensor": "TAny",
+    "number": "Scalar",
+    "complex": "Scalar",
+    "SymInt": "Size",
+    "SymBool": "Scalar",
+    "ScalarType": "torch.dtype",
+    "Layout": "str",
+    "MemoryFormat": "str",
+    **{name: name for name in ("int", "float", "bool", "str")},
 }
+_ENUMS = ("ScalarType", "Layout", "MemoryFormat")
+_BY_NAME = {"index": "Int64", "indices": "Int64", "mask": "Bool", "condition": "Bool"}
+_IMPORTS = {
+    "Any": "from typing import Any",
+    "Sequence": "from collections.abc import Sequence",
+    "torch.": "import torch",
+}
+_AUTHORING = ("Bool", "Int64", "Scalar", "Size", "TAny")
 
 
-def scaffold(op_name: str) -> str:
-    """Source text. Only the first tensor gets a type variable, since the others may differ from it."""
-    name = name_of(op_name)
-    arguments = [a for a in arguments_of(name) if a.name not in WITHOUT_EFFECT | {"layout", "generator"}]
-    first = next((argument for argument in arguments if argument.is_tensor), None)
-    parameters = [_parameter(argument, argument is first) for argument in arguments]
-    has_default = [argument.default is not NO_DEFAULT for argument in arguments]
-    if has_default != sorted(has_default):
-        parameters.insert(has_default.index(True), "*")
-    schema = schema_of(target_of(name))
-    results = [
-        _annotation(str(r.type), "TAny" if first and not at else "Value")
-        for at, r in enumerate(schema.returns if schema else ())
-    ]
-    returned = results[0] if len(results) == 1 else f"tuple[{', '.join(results)}]" if results else "None"
-    function = name.replace("::", "_").replace(".", "_").lower()
-    decorator = f'@torch_op("{name}", trace_only=True)'
-    return f"{decorator}\ndef {function}({', '.join(parameters)}) -> {returned}:\n    ..."
+def _annotation(kind: Any, name: str = "") -> str:
+    if isinstance(kind, torch.OptionalType):
+        return f"{_annotation(kind.getElementType(), name)} | None"
+    if isinstance(kind, torch.ListType):
+        return f"Sequence[{_annotation(kind.getElementType(), name)}]"
+    text = {"SymIntType": "SymInt", "SymBoolType": "SymBool"}.get(kind.kind(), str(kind))
+    return (text == "Tensor" and _BY_NAME.get(name)) or _ANNOTATIONS.get(text, "Any")
 
 
-def _parameter(argument: Argument, is_first_tensor: bool) -> str:
+def _parameter(argument: Any) -> str:
     name = argument.name + "_" * keyword.iskeyword(argument.name)
-    annotation = _annotation(argument.type, "TAny" if is_first_tensor else "Value")
-    is_enum = isinstance(argument.default, int) and (
-        "ScalarType" in argument.type or "MemoryFormat" in argument.type
-    )
-    if argument.default is NO_DEFAULT or is_enum:
-        return f"{name}: {annotation}" + (" = None" if is_enum else "")
-    default = tuple(argument.default) if isinstance(argument.default, list) else argument.default
+    annotation = _annotation(argument.real_type, argument.name)
+    if not argument.has_default_value():
+        return f"{name}: {annotation}"
+    default = argument.default_value
+    if isinstance(default, list):
+        default = tuple(default)
+    elif default is not None and str(argument.real_type).removeprefix("Optional[").rstrip("]") in _ENUMS:
+        return f"{name}: {annotation.removesuffix(' | None')} | None = None"  # the schema has only its number
     return f"{name}: {annotation} = {default!r}"
 
 
-def _annotation(schema_type: str, tensor: str) -> str:
-    outer, _, inner = schema_type.removesuffix("]").partition("[")
-    if outer == "Optional":
-        return f"{_annotation(inner, tensor)} | None"
-    if outer == "List":
-        return f"Sequence[{_annotation(inner, tensor)}]"
-    return tensor if outer == "Tensor" else _ANNOTATIONS.get(outer, "Any")
+def scaffold(name: str) -> str:
+    name = name_of(name if "::" in name else f"aten::{name}")
+    schema = schema_of(target_of(name))
+    if schema is None:
+        raise RegistrationError(f"{name} is a Python function, and has no schema")
+    arguments = [
+        a for a in schema.arguments if a.name not in WITHOUT_EFFECT and "Generator" not in str(a.type)
+    ]
+    parameters = [_parameter(a) for a in arguments if not a.kwarg_only]
+    if keywords := [_parameter(a) for a in arguments if a.kwarg_only]:
+        parameters += ["*", *keywords]
+    results = [_annotation(result.real_type, result.name) for result in schema.returns]
+    returns = f"tuple[{', '.join(results)}]" if len(results) > 1 else next(iter(results), "None")
+    types = " ".join([*(p.partition(":")[2] for p in parameters), returns])
+
+    options = [f'"{name}"']
+    if "Sequence" in types or "None" in types:
+        options.append("trace_only=True")
+    imported = [word for word in _AUTHORING if word in types]
+    if torch.Tag.pointwise in target_of(name).tags and any("TAny" in p for p in parameters):
+        options.append("promote=COMMON")
+        imported.insert(0, "COMMON")
+    return "\n".join(
+        [
+            *(line for word, line in _IMPORTS.items() if word in types.replace("TAny", "")),
+            f"from torchlib.authoring import {', '.join([*imported, 'op', 'torch_op'])}\n\n",
+            f"# {schema}",
+            f"@torch_op({', '.join(options)})",
+            f"def {name.replace('::', '_').replace('.', '_').lower()}({', '.join(parameters)}) -> {returns}:",
+            "    raise NotImplementedError",
+        ]
+    )

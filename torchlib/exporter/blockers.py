@@ -39,10 +39,11 @@ def blocker_at(node: torch.fx.Node, error: Exception) -> Blocker:
     name = name_of(node.target)
     examples = (source.meta.get("val") for source in node.all_input_nodes)
     given = tuple(dtypes.name(x.dtype) for x in examples if isinstance(x, torch.Tensor))
-    if "needs opset" in str(error):
-        advice = "Raise opset_version."
+    if " opset " in str(error):
+        advice = "Change opset_version."
     elif schema_of(node.target) and not overloads_of(name):
-        advice = f"Register a translation, starting from:\n{textwrap.indent(scaffold(name), '  ')}"
+        code = "\n".join(line for line in scaffold(name).splitlines() if line and not line.startswith("#"))
+        advice = f"Register a translation, starting from:\n{textwrap.indent(code, '  ')}"
     else:
         advice = f'Change the call, or add an overload for it with @torch_op("{name}").'
     return Blocker(name, str(error), advice, given, module_path(node), source_line(node))

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import onnx
+
 from torchlib.graph.signatures import NEWEST_OPSET, attribute_default, signature
 
 OLDEST_OPSET = 13
@@ -64,4 +66,7 @@ def expressible(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any],
 def shortfall(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], opset: int) -> str:
     """Why the node cannot be emitted."""
     first = next(v for v in range(opset, NEWEST_OPSET + 1) if expressible(op_type, inputs, attributes, v))
-    return f"{op_type} needs opset {first} or later" if first > opset else f"the target has no {op_type}"
+    if first > opset:
+        return f"{op_type} needs opset {first} or later"
+    changed = onnx.defs.get_schema(op_type, opset).since_version
+    return f"ONNX Runtime has no kernel for {op_type} as of opset {changed}; an earlier opset may work"

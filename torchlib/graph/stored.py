@@ -35,7 +35,7 @@ class Derived(ir.LazyTensor):
 
 
 def bake_weights(root: Scope) -> None:
-    """Do in the file what runtimes would do to the weights on loading, where no weight is stored twice for it."""
+    """Do in the file what runtimes would do on loading, unless a weight would be stored twice for it."""
     uses = count_uses(root)
     uses.update(map(id, root.inputs))  # state stays as it is
 
