@@ -1,6 +1,7 @@
 """The bridge to `torch.onnx.export`: our ops in its translation table, and its tables in our export."""
 
 import functools
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -26,7 +27,7 @@ from torchlib.graph.inlining import Replay
 from torchlib.graph.legalise import TARGETS
 from torchlib.graph.lowering import Lowering
 from torchlib.graph.tensors import at_boundary, cast, const
-from torchlib.graph.value import Scope, Value
+from torchlib.graph.value import Complex, Scope, Value
 
 
 def translation_table(target: str = "onnxruntime") -> dict[Any, Callable[..., Any]]:
@@ -67,10 +68,12 @@ def _needs_its_decomposition(name: str, op: Any) -> bool:
 
 @functools.cache
 def _entry(op: Any, target: str) -> Callable[..., Any]:
-    def translate(*args, **kwargs):  # type: ignore[no-untyped-def]  # the exporter reads annotations
+    def translate(*args: Any, **kwargs: Any) -> Any:
         return _translate_for_stock(op, target, args, kwargs)
 
-    translate.torchlib_target = target  # type: ignore[attr-defined]
+    # The exporter analyses the signature of every entry on every export, and has no use for the result.
+    translate.__annotations__ = {}
+    vars(translate).update(__signature__=inspect.Signature(), torchlib_target=target)
     return translate
 
 
@@ -106,12 +109,13 @@ def _translate_for_stock(op: Any, target: str, args: Any, kwargs: Any) -> Any:
         values = [y if isinstance(y, Value) else const(0 if y is None else y) for y in items]
         if _returns_number(op):  # the exporter declares every Python float as float32
             values = [cast(y, torch.float32) if y.dtype == torch.float64 else y for y in values]
-        if name_of(op) in _ENDS_IN_A_CHECK:  # the exporter's optimiser would undo `close_scope`'s Reshape
+        if local.root.checks and values:  # the exporter's optimiser would undo `close_scope`'s Reshape
             values[0] = values[0][None][sum(local.root.checks)]
+            local.root.checks.clear()
         close_scope(list(map(at_boundary, values)))
     outputs = _record(local, {key: source for key, (_, source) in sources.items()}, recorder)
     for output, y in zip(outputs, values):
-        if y.dtype.is_complex:
+        if isinstance(y, Complex):
             output.type = None  # or the exporter leaves the last axis of 2 out of its shape
     return outputs if isinstance(result, list | tuple) else outputs[0]
 

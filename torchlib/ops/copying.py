@@ -26,7 +26,7 @@ def aten_alias(self: TAny) -> TAny:
 
 @torch_op("aten::_neg_view")
 def aten_neg_view(self: TNumber) -> TNumber:
-    return -self
+    return self * -1
 
 
 @torch_op(_CASTS, trace_only=True)

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
-import torch.ao.quantization.fx._decomposed  # defines the ops
 
 from torchlib.testing import opinfo
+from torchlib.testing._torch import quantized
 
-aten, quantized = torch.ops.aten, torch.ops.quantized_decomposed
+aten = torch.ops.aten
 Make = Callable[..., torch.Tensor]
 _FLOATS = ["float16", "bfloat16", "float32", "float64"]
 _LEVELS = ["int8", "uint8", "int16", "int32"]
