@@ -8,16 +8,21 @@ from torchlib.authoring import (
     ACCUMULATE,
     COMMON,
     INT64_MAX,
+    Sizes,
     TAny,
     TInexact,
     TNumber,
     TOrdered,
+    UnsupportedError,
     Value,
     aten,
     cast,
     dtypes,
     full,
+    is_static,
+    known,
     op,
+    reshape,
     torch_op,
 )
 from torchlib.graph.scanning import scan
@@ -27,6 +32,17 @@ from torchlib.ops.reductions.axes import average, axes_of, reduce, total
 @torch_op(("aten::sum", "aten::sum.dim_IntList"), trace_only=True, promote=ACCUMULATE, keeps_half=True)
 def aten_sum(self: TAny, dim: Sequence[int] | None = None, keepdim: bool = False) -> TAny:
     return reduce("ReduceMax", self, dim, keepdim) if self.dtype == torch.bool else total(self, dim, keepdim)
+
+
+@torch_op("aten::sum_to_size", trace_only=True)
+def aten_sum_to_size(self: Value, size: Sizes) -> Value:
+    extra = self.rank - len(size)
+    shrunk = [axis for axis, n in enumerate(size, extra) if known(n == 1) and not known(self.size(axis) == 1)]
+    axes = [*range(extra), *shrunk]
+    summed = aten.sum.dim_IntList(self, axes, True) if axes else self
+    if summed.dtype != self.dtype and not extra and not is_static(*map(self.size, axes)):
+        raise UnsupportedError("the result's dtype depends on whether a dynamic size is 1")
+    return reshape(summed, size)
 
 
 @torch_op(("aten::mean", "aten::mean.dim"), trace_only=True, promote=COMMON, keeps_half=True)

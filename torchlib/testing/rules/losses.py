@@ -14,7 +14,13 @@ def has_a_batch(sample: Sample) -> Sample | None:
     return sample if sample.input.numel() or sample.kwargs.get("reduction") == "none" else None
 
 
+def one_target_a_row(sample: Sample) -> Sample | None:
+    """Eager's chunked kernel does not look at the targets that it has no row for."""
+    return sample if len(sample.input) == len(sample.args[1]) else None
+
+
 RULES = [
+    repair("torch_nn._linear_cross_entropy_*", one_target_a_row),
     repair("nn.functional.ctc_loss", labels_in_range),
     repair(["nn.functional.multi_margin_loss", "nn.functional.multilabel_margin_loss"], has_a_batch),
 ]

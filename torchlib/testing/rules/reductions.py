@@ -21,7 +21,21 @@ def coordinates_fit(sample: Sample) -> Sample | None:
     return sample if all(y.shape == sample.input.shape for y in gradients) else None
 
 
+def narrow_sum_of_the_same_rank(sample: Sample) -> bool:
+    (result,) = sample.copy().call()
+    return result.dtype != sample.input.dtype and result.ndim == sample.input.ndim
+
+
 RULES = [
+    xfail(
+        "sum_to_size",
+        "refused",
+        "dtype depends",
+        matcher=narrow_sum_of_the_same_rank,
+        dtypes=[torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32],
+        modes="dynamic",
+        reason="eager sums in int64, but keeps the dtype if there turns out to be nothing to sum",
+    ),
     xfail(
         ["cov", "corrcoef"],
         "refused",

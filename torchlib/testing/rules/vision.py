@@ -13,7 +13,7 @@ def wider_than_a_pixel(sample: Sample) -> Sample | None:
 
 
 def not_empty(sample: Sample) -> Sample | None:
-    """Eager's `pixel_unshuffle` returns an empty input unchanged, against its own shape rule."""
+    """Eager's `pixel_unshuffle` and `native_dropout` break their own shape and dtype rules on empty input."""
     return sample if sample.input.numel() else None
 
 
@@ -22,9 +22,15 @@ def with_input_channels(sample: Sample) -> Sample | None:
     return sample if sample.args[0].shape[1] else None
 
 
+def one_scale_a_channel(sample: Sample) -> Sample | None:
+    """Eager broadcasts one channel against several scales, and so changes the shape."""
+    return sample if sample.input.shape[sample.args[2]] == len(sample.args[0]) else None
+
+
 RULES = [
     repair(["*upsample_*_aa", "nn.functional.interpolate.*_aa"], wider_than_a_pixel),
-    repair("nn.functional.pixel_unshuffle", not_empty),
+    repair(["nn.functional.pixel_unshuffle", "aten.native_dropout*"], not_empty),
+    repair("quantized_decomposed.*_per_channel", one_scale_a_channel),
     repair(["aten._convolution", "nn.functional.conv?d"], with_input_channels),
     xfail(
         "nn.functional.fractional_max_pool?d",
