@@ -1,5 +1,6 @@
 import math
 
+import torch
 from torch import Tensor
 
 from torchlib.testing import Sample, judge, plant, repair, skip, xfail
