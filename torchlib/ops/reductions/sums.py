@@ -1,5 +1,6 @@
 """Sums, means, products and counts."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -13,15 +14,14 @@ from torchlib.authoring import (
     TInexact,
     TNumber,
     TOrdered,
-    UnsupportedError,
     Value,
     aten,
     cast,
     dtypes,
     full,
-    is_static,
     known,
     op,
+    require,
     reshape,
     torch_op,
 )
@@ -39,9 +39,9 @@ def aten_sum_to_size(self: Value, size: Sizes) -> Value:
     extra = self.rank - len(size)
     shrunk = [axis for axis, n in enumerate(size, extra) if known(n == 1) and not known(self.size(axis) == 1)]
     axes = [*range(extra), *shrunk]
-    summed = aten.sum.dim_IntList(self, axes, True) if axes else self
-    if summed.dtype != self.dtype and not extra and not is_static(*map(self.size, axes)):
-        raise UnsupportedError("the result's dtype depends on whether a dynamic size is 1")
+    summed = aten.sum.dim_IntList(self, axes, True) if axes or not size else self
+    if summed.dtype != self.dtype and shrunk and not extra:
+        require(math.prod(map(self.size, axes)) != 1, "sum_to_size has another dtype when it sums nothing")
     return reshape(summed, size)
 
 

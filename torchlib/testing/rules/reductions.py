@@ -24,14 +24,14 @@ def coordinates_fit(sample: Sample) -> Sample | None:
 
 def narrow_sum_of_the_same_rank(sample: Sample) -> bool:
     (result,) = sample.copy().call()
-    return result.dtype != sample.input.dtype and result.ndim == sample.input.ndim
+    return result.dtype != sample.input.dtype and 0 < result.ndim == sample.input.ndim
 
 
 RULES = [
     xfail(
         "sum_to_size",
-        "refused",
-        "dtype depends",
+        "runtime-error",
+        "has another dtype",
         matcher=narrow_sum_of_the_same_rank,
         dtypes=[torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32],
         modes="dynamic",
