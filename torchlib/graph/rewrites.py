@@ -1,5 +1,6 @@
 """Exact simplifications, applied as each node is emitted. A rule returns None to leave it be."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ from torchlib.graph import dtypes
 from torchlib.graph.context import builder, op
 from torchlib.graph.inference import broadcast_dims, onnx_slice, reshaped_dims
 from torchlib.graph.signatures import pack
-from torchlib.graph.tensors import const, is_static
+from torchlib.graph.tensors import const, is_static, known
 from torchlib.graph.value import INT64_MAX, Value, entries, same_dims, same_size
 
 REWRITES: dict[str, list[Callable[..., Any]]] = {}
@@ -109,6 +110,8 @@ def _mul(a: Value, b: Value) -> Value | None:
 
 @rewrite("Div")
 def _div(a: Value, b: Value) -> Value | None:
+    if a.dtype in dtypes.INTS and _is_neutral(a, 1, b) and b.const is None:
+        return op.Where(op.Abs(b) == 1, b, 0)  # ONNX Runtime would turn (1 / b) * c into c / b
     return -a / -b if _looks_neutral(b, 1, a) else _pow(a, b)
 
 
@@ -164,6 +167,15 @@ def _gather(x: Value, index: Value, axis: int = 0) -> Value | None:
         return None
     picked = [x.elements[at] for at in index.const.reshape(-1)]
     return _from_sizes(picked) if index.rank else op.Identity(picked[0])
+
+
+@rewrite("Gather")
+def _gather_range(x: Value, index: Value, axis: int = 0) -> Value | None:
+    """ONNX Runtime turns this into a Slice, whose negative bounds mean something else."""
+    counted = index.made_by("Range")
+    if not counted or (known(counted.inputs[0] >= 0) and known(counted.inputs[2] > 0)):
+        return None
+    return op.Gather(x, -op.Range(*(-bound for bound in counted.inputs)), axis=axis)
 
 
 @rewrite("Slice")
@@ -265,6 +277,19 @@ def _transpose(x: Value, perm: tuple[int, ...] | None = None) -> Value | None:
     if earlier and "perm" in earlier.attributes:
         return op.Transpose(earlier.inputs[0], perm=[earlier.attributes["perm"][axis] for axis in perm])
     return None
+
+
+@rewrite("MatMul")
+def _matmul(*operands: Value) -> Value | None:
+    """ONNX Runtime can crash on loading, as it moves a Cast out from between a Transpose and a MatMul."""
+
+    def cast_first(x: Any) -> Value:
+        converted = x.made_by("Cast")
+        swap = converted and converted.inputs[0].made_by("Transpose")
+        return op.Transpose(op.Cast(swap.inputs[0], to=x.dtype), **swap.attributes) if swap else x
+
+    reordered = [*map(cast_first, operands)] if builder().target == "onnxruntime" else operands
+    return None if all(map(operator.is_, reordered, operands)) else op.MatMul(*reordered)
 
 
 @rewrite("Concat")

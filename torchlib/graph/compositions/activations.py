@@ -1,7 +1,9 @@
 """Activations in float64, and in float32 where ONNX Runtime's kernel is slow or loses the tail."""
 
 import math
+from typing import Any
 
+import numpy as np
 import torch
 
 from torchlib.graph import dtypes
@@ -45,9 +47,18 @@ def _mish(x: Value) -> Value:
 
 
 @composition("PRelu", distrust=[torch.float32])
-def _prelu(x: Value, slope: Value | float) -> Value:
-    """Four times as fast as the kernel, which branches."""
-    return op.Relu(x) + op.Min(x, 0) * slope
+def _prelu(x: Value, slope: Value) -> Value:
+    """Four times as fast as the kernel, which branches. It needs a finite slope, which it multiplies by 0."""
+    return op.Relu(x) + op.Min(x, 0) * slope if _is_finite(slope) else op.Where(x > 0, x, x * slope)
+
+
+def _is_finite(x: Any) -> bool:
+    """Whether `x` is stored in the model, and finite there."""
+    while node := next(filter(None, map(x.made_by, ("Reshape", "Unsqueeze", "Cast"))), None):
+        x = node.inputs[0]
+    if x.const is not None:
+        return bool(np.isfinite(x.const).all())
+    return type(x.weight) is torch.Tensor and not x.weight.is_meta and bool(x.weight.isfinite().all())
 
 
 @composition("LeakyRelu")

@@ -11,8 +11,10 @@ from torchlib.authoring import (
     TFloat,
     Value,
     aten,
+    branch,
     builder,
     cast,
+    full,
     iota,
     is_static,
     known,
@@ -182,12 +184,20 @@ def _attention_op(
     if not is_static(query.size(1), key.size(1)) or not all(
         swap and swap.attributes.get("perm") == SWAP_HEADS for swap in swaps
     ):
-        return op.Attention(query, key, value, mask, **options)[0]
+        return _unless_empty([*query.shape[:3], value.size(3)], query, key, value, mask, **options)
     # The op also reads heads that lie side by side, which saves all four transpositions.
     batch, heads, length, _ = query.shape
     flat = [merge_heads(x) for x in (query, key, value)]
-    output = op.Attention(*flat, mask, q_num_heads=heads, kv_num_heads=key.size(1), **options)[0]
+    options |= {"q_num_heads": heads, "kv_num_heads": key.size(1)}
+    output = _unless_empty([batch, length, heads * value.size(3)], *flat, mask, **options)
     return op.Transpose(reshape(output, [batch, length, heads, value.size(3)]), perm=SWAP_HEADS)
+
+
+def _unless_empty(shape: list[Any], query: Value, key: Value, *others: Any, **options: Any) -> Value:
+    """Attention, which ONNX Runtime will not run without queries or keys."""
+    is_empty = builder().target == "onnxruntime" and query.numel * key.size(-2) == 0
+    attend = lambda: op.Attention(query, key, *others, **options)[0]
+    return branch(is_empty, lambda: full(shape, 0, query.dtype), attend)
 
 
 def merge_heads(x: Value) -> Value:

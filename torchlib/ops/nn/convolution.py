@@ -1,11 +1,12 @@
 """Convolutions and their transposes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from torchlib.authoring import COMMON, Sizes, TNumber, Value, is_static, op, torch_op
 
 
-def _per_axis(numbers: Sequence[int], weight: Value) -> list[int]:
+def _per_axis(numbers: Sizes, weight: Value) -> list[Any]:
     """One number stands for every spatial axis."""
     return list(numbers) * (weight.rank - 2 if len(numbers) == 1 else 1)
 
@@ -27,7 +28,7 @@ def _conv(
     dilation: Sequence[int],
     groups: int,
 ) -> Value:
-    if not is_static(*pads):  # "same" padding for a kernel of dynamic size
+    if not is_static(*pads):
         input, pads = op.Pad(input, pads, None, list(range(2 - weight.rank, 0))), [0] * len(pads)
     strides, dilations = _per_axis(stride, weight), _per_axis(dilation, weight)
     output = op.Conv(
@@ -36,7 +37,7 @@ def _conv(
     return _batched_like(output, input)
 
 
-def _both_sides(padding: Sequence[int], weight: Value) -> list[int]:
+def _both_sides(padding: Sizes, weight: Value) -> list[Any]:
     return _per_axis(padding, weight) * 2
 
 
@@ -52,7 +53,7 @@ def aten_conv(
     weight: TNumber,
     bias: TNumber | None,
     stride: Sequence[int],
-    padding: Sequence[int],
+    padding: Sizes,
     dilation: Sequence[int],
     groups: int,
 ) -> TNumber:
@@ -83,19 +84,19 @@ def _conv_transpose(
     weight: Value,
     bias: Value | None,
     stride: Sequence[int],
-    padding: Sequence[int],
-    extra: Sequence[int],
+    padding: Sizes,
+    extra: Sizes,
     dilation: Sequence[int],
     groups: int,
 ) -> Value:
     strides, pads, extra = _per_axis(stride, weight), _both_sides(padding, weight), _per_axis(extra, weight)
     options = {"strides": strides, "dilations": _per_axis(dilation, weight), "group": groups}
     batch = _batched(input, weight)
-    if all(more < step for more, step in zip(extra, strides)):
+    if is_static(*pads, *extra) and all(more < step for more, step in zip(extra, strides)):
         return _batched_like(
             op.ConvTranspose(batch, weight, bias, pads=pads, output_padding=extra, **options), input
         )
-    # ONNX Runtime wants output padding below the stride. Pad and crop the whole result instead.
+    # ONNX Runtime wants fixed padding, and output padding below the stride. Pad and crop the result instead.
     margins = [0, 0, *(-p for p in pads[: len(extra)]), 0, 0, *(more - p for more, p in zip(extra, pads))]
     output = op.Pad(op.ConvTranspose(batch, weight, **options), margins)
     return _batched_like(
@@ -113,8 +114,8 @@ def aten_conv_transpose(
     weight: TNumber,
     bias: TNumber | None,
     stride: Sequence[int],
-    padding: Sequence[int],
-    output_padding: Sequence[int],
+    padding: Sizes,
+    output_padding: Sizes,
     groups: int,
     dilation: Sequence[int],
 ) -> TNumber:
@@ -127,10 +128,10 @@ def aten_convolution(
     weight: TNumber,
     bias: TNumber | None,
     stride: Sequence[int],
-    padding: Sequence[int],
+    padding: Sizes,
     dilation: Sequence[int],
     transposed: bool,
-    output_padding: Sequence[int],
+    output_padding: Sizes,
     groups: int,
 ) -> TNumber:
     if transposed:
@@ -146,10 +147,10 @@ def aten_convolution_with_backend_flags(
     weight: TNumber,
     bias: TNumber | None,
     stride: Sequence[int],
-    padding: Sequence[int],
+    padding: Sizes,
     dilation: Sequence[int],
     transposed: bool,
-    output_padding: Sequence[int],
+    output_padding: Sizes,
     groups: int,
     benchmark: bool,
     deterministic: bool,

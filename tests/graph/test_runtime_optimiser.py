@@ -1,0 +1,58 @@
+"""Patterns that ONNX Runtime's optimiser or kernels would get wrong if they were emitted as written."""
+
+import math
+
+import torch
+
+from tests.helpers import assert_matches, export
+
+F = torch.nn.functional
+
+
+def test_indexing_with_a_range_is_not_a_slice():
+    def model(x):
+        n = x.shape[0]
+        return x[torch.arange(n - 1, -1, -1)], x[torch.arange(-1, n - 1)], x[-torch.arange(n)]
+
+    assert_matches(model, (torch.randn(5, 2),), (torch.randn(1, 2),), dynamic=[{0: "n"}])
+
+
+def test_an_integer_reciprocal_truncates_before_it_is_multiplied():
+    x = torch.tensor([-3, -1, 1, 2])
+    assert_matches(lambda x: torch.div(1, x, rounding_mode="trunc") * 10, (x,))
+
+
+def test_no_cast_stands_between_a_transposition_and_a_product():
+    layer = torch.nn.Linear(4, 3).bfloat16()
+    args = (torch.randn(2, 5, 4).bfloat16(),)
+    program = assert_matches(
+        lambda x: layer(x.transpose(0, 1)), args, dynamic=[{0: "b", 1: "t"}], tolerance=0.02
+    )
+    (product,) = (node for node in program.model.graph if node.op_type == "MatMul")
+    assert product.inputs[0].producer().op_type == "Transpose"
+
+
+def test_the_attention_op_is_spared_empty_inputs():
+    def attend(query, key):
+        return F.scaled_dot_product_attention(query, key, key)
+
+    sizes = [(2, 3, 4), (0, 3, 4), (2, 0, 4), (2, 3, 0)]
+    inputs = [(torch.randn(b, 2, t, 4), torch.randn(b, 2, n, 4)) for b, t, n in sizes]
+    dynamic = [{0: "b", 2: "t"}, {0: "b", 2: "n"}]
+    assert_matches(attend, *inputs, dynamic=dynamic, opset_version=23)
+    portable = export(attend, inputs[0], dynamic, opset_version=23, target="onnx")
+    assert [node.op_type for node in portable.model.graph] == ["Attention"]
+
+
+def test_prelu_with_slopes_that_are_not_finite():
+    slopes, x = torch.tensor([math.inf, -math.inf, math.nan, 0.5]), torch.tensor([[-2.0], [0.0], [3.0]])
+    assert_matches(lambda x, given: (F.prelu(x, slopes), F.prelu(x, given)), (x.repeat(1, 4), slopes.clone()))
+
+
+def test_convolution_with_padding_that_follows_a_size():
+    down, up = torch.nn.Conv1d(2, 2, 3, 2, 1), torch.nn.ConvTranspose1d(2, 2, 3, 2, 1)
+
+    def model(x):
+        return up(down(x), output_size=x.shape[2:]), F.conv1d(x, x, padding=x.shape[2] - 1)
+
+    assert_matches(model, (torch.randn(2, 2, 7),), (torch.randn(2, 2, 4),), dynamic=[{2: "t"}])
