@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
@@ -192,25 +193,53 @@ def size_source(index: int) -> Any:
 
 @contextlib.contextmanager
 def intercepting_guards(
-    is_moot: Callable[[Any, Any], bool], note: Callable[[Any, bool], None]
+    answer: Callable[[Any, bool], bool | None], note: Callable[[Any, bool], None]
 ) -> Iterator[None]:
-    """Answer a comparison from the example alone if `is_moot(expression, outcome)`.
+    """Settle a comparison by `answer(expression, outcome in the example)`, unless that gives None.
 
     Tell `note(condition, is_requirement)` of each condition that a trace comes to rely on.
     """
-    evaluate, log = ShapeEnv.evaluate_sym_node, ShapeEnv._log_guard
+    evaluate, evaluate_expr, log = ShapeEnv.evaluate_sym_node, ShapeEnv.evaluate_expr, ShapeEnv._log_guard
 
     def evaluate_unless_moot(self: Any, node: Any, *args: Any, **kwargs: Any) -> Any:
-        if node.pytype is bool and node._hint is not None and is_moot(node.expr, bool(node._hint)):
-            return sympy.true if node._hint else sympy.false
-        return evaluate(self, node, *args, **kwargs)
+        given = (
+            answer(node.expr, bool(node._hint)) if node.pytype is bool and node._hint is not None else None
+        )
+        return evaluate(self, node, *args, **kwargs) if given is None else sympy.sympify(given)
+
+    def evaluate_unless_sorting(self: Any, *args: Any, **kwargs: Any) -> Any:
+        # To merge the results of `cond`, PyTorch sorts their strides.
+        is_sorting = sys._getframe(1).f_globals.get("__name__") == "torch._inductor.utils"
+        with self.suppress_guards() if is_sorting else contextlib.nullcontext():
+            return evaluate_expr(self, *args, **kwargs)
 
     def log_and_note(self: Any, prefix: str, condition: Any, forcing_spec: bool) -> None:
         if prefix in ("eval", "runtime_assert"):
             note(condition, prefix != "eval")
         log(self, prefix, condition, forcing_spec)
 
-    with mock.patch.multiple(ShapeEnv, evaluate_sym_node=evaluate_unless_moot, _log_guard=log_and_note):
+    with mock.patch.multiple(
+        ShapeEnv,
+        evaluate_sym_node=evaluate_unless_moot,
+        evaluate_expr=evaluate_unless_sorting,
+        _log_guard=log_and_note,
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def contiguity_without_example() -> Iterator[None]:
+    """Have a tensor count as contiguous only if it is so at every size.
+
+    PyTorch's C++ otherwise asks the example. A batch of 1, or a crop that happens to take nothing off, would
+    then stay fixed for the sake of a memory layout that ONNX does not have.
+    """
+    has_hint = SymNode.has_hint
+
+    def has_hint_for_python(node: Any) -> bool:
+        return "has_hint" in sys._getframe(1).f_code.co_names and has_hint(node)
+
+    with mock.patch.object(SymNode, "has_hint", has_hint_for_python):
         yield
 
 

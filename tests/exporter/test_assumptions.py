@@ -76,3 +76,71 @@ def test_layout_and_short_circuited_questions_cost_nothing():
     others = (torch.randn(1, 3, 1), weight)
     program = assert_matches(attend, (torch.randn(2, 3, 5), weight), others, dynamic=[{0: "b", 2: "t"}, None])
     assert not any("check" in node.name for node in program.model.graph)
+
+
+def sized(*shapes):
+    return [(torch.randn(shape),) for shape in shapes]
+
+
+def windows(x):
+    batch, height, width, depth = x.shape
+    padded = F.pad(x, (0, 0, 0, -width % 4, 0, -height % 4))
+    rows, columns = padded.shape[1] // 4, padded.shape[2] // 4
+    mixed = padded.view(batch, rows, 4, columns, 4, depth).transpose(2, 3).flatten(3, 4).softmax(3)
+    merged = mixed.unflatten(3, (4, 4)).transpose(2, 3).reshape(padded.shape)
+    return merged[:, :height, :width].contiguous().view(batch, height * width, depth)
+
+
+def test_an_example_that_needs_no_padding_fixes_no_layout():
+    inputs = sized((1, 8, 8, 2), (3, 5, 10, 2), (2, 1, 1, 2))
+    assert_matches(windows, *inputs, dynamic=[{0: "b", 1: "h", 2: "w"}])
+
+
+@pytest.mark.parametrize("batch", ["b", Dim("b")])
+def test_a_batch_of_one_stays_dynamic(batch):
+    attention, memory = torch.nn.MultiheadAttention(4, 2, batch_first=True).eval(), torch.randn(1, 1, 3, 4)
+
+    def model(x):
+        shared = F.scaled_dot_product_attention(x[:, None], memory, memory)
+        return x[:, 1:].flatten(), x.transpose(0, 1).contiguous(), attention(x, x, x), shared
+
+    assert_matches(model, *sized((1, 5, 4), (3, 2, 4)), dynamic=[{0: batch, 1: "t"}])
+
+
+def test_a_size_that_has_to_be_one_is_checked():
+    program = assert_matches(lambda x: x.expand(3, -1) * 2, (torch.randn(1, 4),), dynamic=[{0: "b"}])
+    with pytest.raises(Exception, match="exported for b == 1"):
+        program(torch.randn(2, 4))
+
+
+def test_ops_whose_trace_would_fix_a_size():
+    def model(x):
+        return x.tensor_split(3, 1), torch.kron(x, x[0])
+
+    assert_matches(model, *sized((2, 6), (3, 7), (1, 2)), dynamic=[{0: "b", 1: "t"}])
+
+
+def test_cond_assumes_nothing_from_layout_or_from_an_earlier_export():
+    def model(x):
+        return torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))
+
+    inputs = sized((2, 5, 3), (1, 5, 3), (3, 1, 3))
+    for example in inputs[:2]:
+        assert_matches(model, example, *inputs, dynamic=[{0: "b", 1: "t"}])
+
+
+def captured_by_the_caller(function):
+    shapes = (({0: Dim.AUTO, 1: Dim.AUTO},),)
+    return torchlib.export(torch.export.export(Function(function), *sized((3, 5)), dynamic_shapes=shapes))
+
+
+def test_a_guard_on_a_size_that_the_callers_trace_fixed():
+    program, x = captured_by_the_caller(lambda x: x * len(x)), torch.randn(3, 7)
+    torch.testing.assert_close(program(x), (x * 3,))
+
+
+def test_a_short_slice_in_the_callers_trace_is_checked():
+    program, x = captured_by_the_caller(lambda x: x[:, -2:].mean(1)), torch.randn(1, 4)
+    torch.testing.assert_close(program(x), (x[:, -2:].mean(1),))
+    with pytest.raises(Exception, match="a slice was exported for"):
+        program(torch.randn(2, 1))

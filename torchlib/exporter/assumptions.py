@@ -39,18 +39,28 @@ _INSIDE_OPS = ("torch._", "torch.fx.", "torch.export.", "torch.utils.", "torchli
 
 
 @contextlib.contextmanager
-def recording_assumptions() -> Iterator[list[Any]]:
-    """Collect, as sympy expressions, the conditions outside which a trace made inside is wrong."""
+def recording_assumptions(widened: list[Any] | None = None) -> Iterator[list[Any]]:
+    """Collect, as sympy expressions, the conditions outside which a trace made inside is wrong.
+
+    Given `widened`, an op that asks whether a size is 1 hears no, and that list gains the question.
+    """
     assumed: list[Any] = []
     thread = threading.get_ident()
 
-    def decides_nothing(expression: Any, outcome: bool) -> bool:
+    def answer(expression: Any, outcome: bool) -> bool | None:
         if threading.get_ident() != thread:
-            return False
+            return None
+        sizes_differ = outcome == isinstance(expression, sympy.Ne)
         if frame := _asking_frame():
-            sizes_differ = outcome == isinstance(expression, sympy.Ne)
-            return _is_short_circuited(frame) or (sizes_differ and _only_expands(frame))
-        return _holds_for_ordinary_sizes(expression, outcome) or _is_overlap_test()
+            is_moot = _is_short_circuited(frame) or (sizes_differ and _only_expands(frame))
+            return outcome if is_moot or (not outcome and _is_cache_lookup(frame)) else None
+        if _holds_for_ordinary_sizes(expression, outcome) or _is_overlap_test():
+            return outcome
+        is_about_one = isinstance(expression, sympy.Eq | sympy.Ne) and 1 in expression.args
+        if widened is not None and is_about_one and _holds_for_ordinary_sizes(expression, not outcome):
+            widened.append(expression)
+            return not outcome
+        return None
 
     def note(condition: Any, is_requirement: bool) -> None:
         # Below an op's least size eager PyTorch fails too, so there is no right answer to protect.
@@ -59,7 +69,7 @@ def recording_assumptions() -> Iterator[list[Any]]:
         ):
             assumed.append(condition)
 
-    with intercepting_guards(decides_nothing, note):
+    with intercepting_guards(answer, note):
         yield assumed
 
 
@@ -104,6 +114,11 @@ def _holds_for_ordinary_sizes(expression: Any, outcome: bool) -> bool:
     small = dict.fromkeys(expression.free_symbols, sympy.Integer(2))
     corners = [small, *({**small, symbol: _LARGE} for symbol in small), dict.fromkeys(small, _LARGE)]
     return all(bool(expression.xreplace(corner)) == outcome for corner in corners)
+
+
+def _is_cache_lookup(frame: FrameType) -> bool:
+    """Whether `cond` or the like is testing the guards of an earlier trace. If one fails, it traces again."""
+    return frame.f_code.co_name == "guard" and _module_of(frame.f_back or frame).startswith("torch.")
 
 
 def _is_overlap_test() -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from torchlib._torch import (
+    contiguity_without_example,
     memoised_size_arithmetic,
     onnx_settings,
     pytree,
@@ -100,8 +101,22 @@ def dataclasses_as_dicts(output: Any) -> Any:
 @set_onnx_exporting_flag
 def _export(module: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any, strict: bool) -> Any:
     def attempt(shapes: Any) -> torch.export.ExportedProgram:
+        """An op's shortcut would fix a size that is 1 in the example. Allow that only as a last resort."""
+        widened: list[Any] = []
+        try:
+            return trace(shapes, widened)
+        except Exception:
+            if not widened:
+                raise
+        return trace(shapes, None)
+
+    def trace(shapes: Any, widened: list[Any] | None) -> torch.export.ExportedProgram:
         deferred = onnx_settings.PREFER_DEFERRED_RUNTIME_ASSERTS_OVER_GUARDS
-        with recording_assumptions() as assumed, memoised_size_arithmetic():
+        with (
+            recording_assumptions(widened) as assumed,
+            memoised_size_arithmetic(),
+            contiguity_without_example(),
+        ):
             program = torch.export.export(
                 module,
                 args,

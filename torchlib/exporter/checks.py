@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch.fx.experimental.symbolic_shapes import is_concrete_int
 
 from torchlib._torch import guard_sources
 from torchlib.authoring.dispatcher import dispatch
@@ -49,6 +50,18 @@ def check_sizes(program: torch.export.ExportedProgram, sizes: Sequence[InputSize
     ):
         if condition.free_symbols <= sources.keys():  # the graph itself asserts those on data-dependent sizes
             require(symbols.evaluate(condition), f"the model was exported for {labels.spell(condition)}")
+
+
+def check_short_slice(node: torch.fx.Node, symbols: Symbols) -> None:
+    """Plain `torch.export` takes every size to be at least 2, so it gives `x[:2]` a fixed length unasked."""
+    source, dim, *bounds = list[Any]((*node.args, 0))
+    size, length = source.meta["val"].shape[dim], node.meta["val"].shape[dim]
+    least = max((abs(at) for at in bounds[:2] if isinstance(at, int) and abs(at) <= 2), default=0)
+    if is_concrete_int(length) and not is_concrete_int(size) and least:
+        require(
+            symbols.evaluate(size.node.expr) >= least,
+            f"a slice was exported for {symbols.spell(size.node.expr)} >= {least}",
+        )
 
 
 def _define(sizes: Sequence[InputSize], symbols: Symbols) -> dict[Any, InputSize]:
@@ -106,7 +119,13 @@ _FUNCTIONS = {
 
 def _check_foreign_guards(program: torch.export.ExportedProgram, sizes: Sequence[InputSize]) -> None:
     """A program that others captured holds its guards as Python text, which is read but never run."""
-    values = {(size.input, size.axis): size.value for size in sizes}
+    values: dict[Any, Any] = {  # a size that the trace fixed keeps its guards
+        (node.name, axis): size
+        for node in program.graph.find_nodes(op="placeholder")
+        for axis, size in enumerate(getattr(node.meta.get("val"), "shape", ()))
+    }
+    values = {key: int(size) for key, size in values.items() if is_concrete_int(size)}
+    values |= {(size.input, size.axis): size.value for size in sizes}
     inputs = list(program.graph_signature.user_inputs)
 
     def evaluate(node: Any) -> Any:

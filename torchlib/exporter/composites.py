@@ -55,9 +55,25 @@ def _multilabel_margin_loss(x: Tensor, target: Tensor, reduction: int) -> tuple[
     return loss if x.ndim > 1 else loss.sum(), is_target
 
 
+def _tensor_split(x: Tensor, sections: int, dim: int = 0) -> list[Tensor]:
+    """Without asking which pieces are the longer ones."""
+    sizes = [(x.shape[dim] + sections - 1 - at) // sections for at in range(sections)]
+    return list(x.split_with_sizes(sizes, dim))
+
+
+def _kron(a: Tensor, b: Tensor) -> Tensor:
+    rank = max(a.ndim, b.ndim)
+    pairs = [*zip(*([1] * (rank - x.ndim) + [*x.shape] for x in (a, b)))]
+    outer = a.reshape([n for size, _ in pairs for n in (size, 1)])
+    inner = b.reshape([n for _, size in pairs for n in (1, size)])
+    return (outer * inner).reshape([m * n for m, n in pairs])
+
+
 COMPOSITES: dict[Any, Callable[..., Any]] = {
     aten.multi_margin_loss.default: _multi_margin_loss,
     aten.multilabel_margin_loss_forward.default: _multilabel_margin_loss,
+    aten.tensor_split.sections: _tensor_split,
+    aten.kron.default: _kron,
     aten.cdist.default: _cdist,
     aten.cov.default: _cov,
     aten.corrcoef.default: _corrcoef,

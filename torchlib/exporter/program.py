@@ -19,7 +19,7 @@ from torchlib.exporter.aliasing import NORMALISATIONS, Cell, NotTrackedError, re
 from torchlib.exporter.assumptions import ASSUMPTIONS
 from torchlib.exporter.blockers import Blocker, blocker_at, refusal
 from torchlib.exporter.capture import tracing
-from torchlib.exporter.checks import InputSize, check_sizes
+from torchlib.exporter.checks import InputSize, check_short_slice, check_sizes
 from torchlib.exporter.dynamic_shapes import declared_names
 from torchlib.exporter.recurrent import recurrent_shapes
 from torchlib.exporter.symbols import SYMBOLIC, Symbols
@@ -91,6 +91,8 @@ class _ProgramWalker(Walker):
         if self.checks_inputs_itself and _asserts_input_sizes(node):
             return None
         try:
+            if not self.checks_inputs_itself and node.target is torch.ops.aten.slice.Tensor:
+                check_short_slice(node, self.symbols)
             checks = len(builder().scope.checks)
             held = super().visit(node, env)
             if axes := squeezing.doubtful_axes(node):
