@@ -107,6 +107,16 @@ def test_a_batch_of_one_stays_dynamic(batch):
     assert_matches(model, *sized((1, 5, 4), (3, 2, 4)), dynamic=[{0: batch, 1: "t"}])
 
 
+def test_a_channels_last_layout_fixes_no_size():
+    down, mix = torch.nn.Conv2d(2, 4, 2, 2), torch.nn.Conv2d(4, 4, 1)
+
+    def model(x):
+        return mix(F.layer_norm(down(x).permute(0, 2, 3, 1), [4]).permute(0, 3, 1, 2))
+
+    inputs = sized((1, 2, 2, 8), (3, 2, 6, 3))
+    assert_matches(model, *inputs, dynamic=[{0: "b", 2: "h", 3: "w"}])
+
+
 def test_a_size_that_has_to_be_one_is_checked():
     program = assert_matches(lambda x: x.expand(3, -1) * 2, (torch.randn(1, 4),), dynamic=[{0: "b"}])
     with pytest.raises(Exception, match="exported for b == 1"):

@@ -42,7 +42,7 @@ _INSIDE_OPS = ("torch._", "torch.fx.", "torch.export.", "torch.utils.", "torchli
 def recording_assumptions(widened: list[Any] | None = None) -> Iterator[list[Any]]:
     """Collect, as sympy expressions, the conditions outside which a trace made inside is wrong.
 
-    Given `widened`, an op that asks whether a size is 1 hears no, and that list gains the question.
+    Given `widened`, an op that asks about a size of 1 hears that it is larger, which that list records.
     """
     assumed: list[Any] = []
     thread = threading.get_ident()
@@ -56,11 +56,13 @@ def recording_assumptions(widened: list[Any] | None = None) -> Iterator[list[Any
             return outcome if is_moot or (not outcome and _is_cache_lookup(frame)) else None
         if _holds_for_ordinary_sizes(expression, outcome) or _is_overlap_test():
             return outcome
-        is_about_one = isinstance(expression, sympy.Eq | sympy.Ne) and 1 in expression.args
-        if widened is not None and is_about_one and _holds_for_ordinary_sizes(expression, not outcome):
-            widened.append(expression)
-            return not outcome
-        return None
+        usual = _answer_about_one(expression)
+        if usual is None or usual == outcome:
+            return usual
+        if widened is None:
+            return None
+        widened.append(expression)
+        return usual
 
     def note(condition: Any, is_requirement: bool) -> None:
         # Below an op's least size eager PyTorch fails too, so there is no right answer to protect.
@@ -114,6 +116,16 @@ def _holds_for_ordinary_sizes(expression: Any, outcome: bool) -> bool:
     small = dict.fromkeys(expression.free_symbols, sympy.Integer(2))
     corners = [small, *({**small, symbol: _LARGE} for symbol in small), dict.fromkeys(small, _LARGE)]
     return all(bool(expression.xreplace(corner)) == outcome for corner in corners)
+
+
+@functools.lru_cache(maxsize=4096)
+def _answer_about_one(expression: Any) -> bool | None:
+    """If this compares a size with 1, the outcome for a large size."""
+    if not isinstance(expression, sympy.Rel) or 1 not in expression.args:
+        return None
+    large = dict.fromkeys(expression.free_symbols, _LARGE)
+    grows = max(side.xreplace(large) for side in expression.args) > sympy.sqrt(_LARGE)
+    return bool(expression.xreplace(large)) if grows else None
 
 
 def _is_cache_lookup(frame: FrameType) -> bool:
