@@ -145,3 +145,40 @@ def test_an_assertion_fails_at_run_time():
     program = assert_matches(f, (T([1.0]),))
     with pytest.raises(Exception, match="x must be positive"):
         program(T([-1.0]))
+
+
+def test_only_gates_give_up_the_tail_of_sigmoid():
+    def gated(x, weight):
+        return x * (x.mean(-1) @ weight).sigmoid()[..., None]
+
+    def scores(x, weight):
+        logits = weight @ x - 40
+        return (logits.sigmoid() * x.sigmoid()).log(), (logits.sigmoid() * 3).log()
+
+    args = torch.randn(2, 3, 4), torch.randn(3, 3)
+    assert "Sigmoid" in op_types(assert_matches(gated, args))
+    assert_matches(scores, args)
+
+
+def test_large_selections_keep_nan_and_signed_zeros():
+    def f(x, mask, row):
+        filled = [x.masked_fill(mask, fill) for fill in (0.0, -0.0, -math.inf, math.inf, -1e9)]
+        chosen = torch.where(x > 0, x, 0), torch.where(mask, x, row), torch.where(~mask, row, x)
+        return [z for y in (*filled, *chosen) for z in (y, 1 / y)]
+
+    def inputs(*values):
+        x = T(values)[torch.randint(len(values), (4, 128, 64))]
+        return x, torch.randn(128, 64) > 0, x[0, 0].clone()
+
+    numbers = 0.0, 2.0, -3.0, math.inf
+    assert_matches(f, inputs(*numbers), inputs(*numbers, -0.0, -math.inf), inputs(*numbers, -0.0, math.nan))
+
+
+def test_extremes_keep_the_sign_of_zero():
+    assert_matches(lambda x: (1 / x.amax(1), 1 / x.amin(1)), (T([[0.0, 0.0], [-0.0, -0.0], [1, math.nan]]),))
+
+
+def test_int64_is_ordered_by_all_its_bits():
+    x = T([0, -1, 2**31, 2**31 - 1, 2**32 - 1, -(2**31) - 1, 2**40 + 2**31, 2**40])
+    f = lambda a, b: (a.maximum(b), a.minimum(b), a.clamp(5, 2**31 + 5), a.relu())
+    assert_matches(f, (x.repeat(8), x.repeat_interleave(8)))

@@ -63,12 +63,20 @@ def test_padding_before_a_pool_is_not_mistaken_for_its_own():
     assert_matches(pools, (-torch.rand(1, 8, 6, 5),))
 
 
-def test_a_cnn_has_no_guards():
+def test_a_cnn_does_not_branch():
     model = nn.Sequential(
         nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2), nn.AdaptiveAvgPool2d(1)
     )
     program = assert_matches(model.eval(), (randn(1, 3, 9, 9),))
-    assert op_types(program) == ["Conv", "Relu", "MaxPool", "GlobalAveragePool"]
+    assert " ".join(op_types(program)) == "Conv Relu AveragePool MaxPool HardSigmoid Mul GlobalAveragePool"
+
+
+@pytest.mark.parametrize("activation", [nn.ReLU(), nn.ReLU6(), nn.Identity()])
+def test_max_pooling_after_a_convolution_keeps_nan_and_infinities(activation):
+    x = randn(1, 1, 12, 12)
+    x[0, 0, 3, 3], x[0, 0, 8, 2], x[0, 0, 8, 3], x[0, 0, :4, 8:] = math.nan, math.inf, -math.inf, -math.inf
+    pools = nn.MaxPool2d(3, 2, 1), nn.MaxPool2d(2, ceil_mode=True)
+    assert_matches(nn.Sequential(nn.Conv2d(1, 16, 1), activation, *pools).eval(), (x,))
 
 
 def test_adaptive_windows_follow_the_input_and_keep_nan_to_themselves():

@@ -12,8 +12,13 @@ import numpy as np
 import torch
 
 from torchlib.graph.context import builder, op
+from torchlib.graph.control import branch
 from torchlib.graph.tensors import cast, const
-from torchlib.graph.value import Complex, Value, same_dims
+from torchlib.graph.value import Complex, Value, same_dims, same_size
+
+_TWICE_ATANH_OF_HALF = (0.99999984, 0.08334481, 0.01237287, 0.00267216)
+"""2 atanh(z / 2) / z in powers of z * z, to 2e-7 for z up to 2/3."""
+_TOO_SMALL_TO_BRANCH = 4096
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -61,15 +66,49 @@ def select(condition: Value, a: Value, b: Value) -> Value:
     if builder().target == "onnx" or not a.dtype.is_floating_point:
         return op.Where(condition, a, b)
     if _lacks_negative_zero(a):
-        negated = condition.made_by("Not")  # the optimiser would swap the branches to be rid of it
-        return op.Where(op.Xor(negated.inputs[0], True) if negated else condition, a, b)
+        return _where_as_given(condition, a, b)
     if _lacks_negative_zero(b):
         return select(~condition, b, a)
     if same_dims(a.dims, b.dims) and same_dims(a.dims, condition.dims):  # and no branch to mispredict
         both, index = op.Concat(b[None], a[None], axis=0), cast(condition, torch.int32)[None]
         return op.Squeeze(op.GatherElements(both, index), [0])
-    one = const(1, a.dtype)
-    return select(condition, a, one) * select(condition, one, b)
+    return _select_broadcast(condition, a, b)
+
+
+def _where_as_given(condition: Value, a: Value, b: Value) -> Value:
+    negated = condition.made_by("Not")  # the optimiser would swap the branches to be rid of it
+    return op.Where(op.Xor(negated.inputs[0], True) if negated else condition, a, b)
+
+
+def _select_broadcast(condition: Value, a: Value, b: Value) -> Value:
+    """One Where is enough if the smaller operand turns out to hold no -0.0."""
+
+    def by_product() -> Value:
+        one = const(1, a.dtype)
+        return select(condition, a, one) * select(condition, one, b)
+
+    operands = condition, a, b
+    if any(x.dims is None for x in operands) or a.dtype.itemsize < 4 or all(map(is_small, operands)):
+        return by_product()
+    extent = lambda x: sum(not same_size(size, 1) for size in unexpanded(x).dims or ())
+    chosen, first, second = (~condition, b, a) if extent(b) < extent(a) else operands
+    is_safe = op.ReduceSum(op.Reciprocal(unexpanded(first)), keepdims=0) > -math.inf
+    return branch(is_safe, lambda: _where_as_given(chosen, first, second), by_product)
+
+
+def unexpanded(x: Value) -> Value:
+    return node.inputs[0] if (node := x.made_by("Expand")) else x
+
+
+def holds_nan(x: Value) -> Value:
+    """In one vectorised pass."""
+    return op.IsNaN(op.ReduceL1(x, keepdims=0))
+
+
+def is_small(x: Value) -> bool:
+    """Whether an If would cost more than a few passes over `x`."""
+    sizes = x.dims
+    return sizes is not None and all(isinstance(n, int) for n in sizes) and x.numel <= _TOO_SMALL_TO_BRANCH
 
 
 def _lacks_negative_zero(x: Value) -> bool:
@@ -108,6 +147,9 @@ def log1p(x: Value) -> Value:
 
 def softplus_tail(x: Value) -> Value:
     """log(1 + exp(-|x|)), by which softplus exceeds max(x, 0)."""
+    if x.dtype == torch.float32:  # ONNX Runtime's Log costs more than a series
+        z = op.Reciprocal(op.Exp(op.Abs(x)) + 0.5)
+        return z * polynomial(z * z, _TWICE_ATANH_OF_HALF)
     small = op.Exp(-op.Abs(x))
     rounded = small + 1
     return op.Log(rounded) + (small - (rounded - 1))

@@ -7,10 +7,15 @@ import numpy as np
 import torch
 
 from torchlib.graph import dtypes
-from torchlib.graph.context import op
+from torchlib.graph.context import builder, op
+from torchlib.graph.inference import Type
 from torchlib.graph.legalise import composition, native
 from torchlib.graph.numerics import expm1, softplus_tail
-from torchlib.graph.value import Value
+from torchlib.graph.value import Node, Value
+
+_VIEWS = {"Reshape", "Unsqueeze", "Squeeze", "Expand", "Transpose", "Cast"}
+_PROJECTIONS = {"Conv", "MatMul", "Gemm"}
+_AFTER_PROJECTIONS = _VIEWS | {"Add", "Split", "Slice", "BatchNormalization"}
 
 
 @composition("Sigmoid", distrust=dtypes.WIDE_FLOATS)
@@ -19,7 +24,7 @@ def _sigmoid(x: Value) -> Value:
     return op.Reciprocal(op.Exp(-x) + 1)
 
 
-def logit_of(y: Value) -> Value | None:
+def _logit_of(y: Value) -> Value | None:
     """The `x` of which `y` is the composed sigmoid."""
     for op_type in ("Reciprocal", "Add", "Exp", "Neg"):
         node = y.made_by(op_type)
@@ -31,7 +36,40 @@ def logit_of(y: Value) -> Value | None:
 
 def gate(x: Value) -> Value:
     """A sigmoid for scaling activations, where the tail does not matter and runtimes fuse the kernel."""
-    return op.Sigmoid(x) if x.dtype == torch.float64 else native("Sigmoid", x)
+    return op.Sigmoid(x) if x.dtype.to_real() == torch.float64 else native("Sigmoid", x)
+
+
+def as_gate(factor: Value, x: Value) -> Value | None:
+    """`factor` by way of `gate`, if it is a sigmoid that gates `x`: one of `x` itself, or a learnt one."""
+    view = factor.node
+    if view and view.op_type in _VIEWS:
+        inner = as_gate(view.inputs[0], x)
+        if inner is None:
+            return None
+        copy = Node(view.op_type, [inner, *view.inputs[1:]], view.attributes)
+        return builder().append(copy, [Type(factor.dtype, factor.dims)])[0]
+    if (logit := _logit_of(factor)) is None:
+        return None
+    scaling = logit.made_by("Mul")
+    is_own = logit is x or (scaling and any(operand is x for operand in scaling.inputs))
+    return gate(logit) if is_own or (_is_projected(logit) and _is_activation(x)) else None
+
+
+def _is_projected(x: Value, depth: int = 6) -> bool:
+    """Whether `x` comes from a linear layer or a convolution a few steps back."""
+    if x.node is None or not depth or x.node.op_type not in _PROJECTIONS | _AFTER_PROJECTIONS:
+        return False
+    return x.node.op_type in _PROJECTIONS or any(
+        _is_projected(y, depth - 1) for y in x.node.inputs if y is not None
+    )
+
+
+def _is_activation(x: Value) -> bool:
+    """A product with a scale, a mask, an exponential or another probability may rest on its tail."""
+    while x.node and x.node.op_type in _VIEWS:
+        x = x.node.inputs[0]
+    is_varying = x.const is None and x.weight is None and x.dtype.is_floating_point
+    return is_varying and not any(map(x.made_by, ("Exp", "Reciprocal", "Softmax")))
 
 
 @composition("Softplus", distrust=[torch.float32])
@@ -59,6 +97,11 @@ def _is_finite(x: Any) -> bool:
     if x.const is not None:
         return bool(np.isfinite(x.const).all())
     return type(x.weight) is torch.Tensor and not x.weight.is_meta and bool(x.weight.isfinite().all())
+
+
+@composition("Relu")
+def _relu(x: Value) -> Value:
+    return op.Max(x, 0)
 
 
 @composition("LeakyRelu")

@@ -18,6 +18,8 @@ _BETWEEN_CONVOLUTIONS = {
     *("BatchNormalization", "Add", "Mul", "Concat", "Cast", "MaxPool", "AveragePool", "GlobalAveragePool"),
     *("Relu", "LeakyRelu", "PRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh", "Gelu", "Resize"),
 }
+_SHARED_WINDOW = {"kernel_shape", "strides", "pads"}
+"""What MaxPool and AveragePool both take in every opset."""
 
 
 def is_feature_map(x: Value) -> bool:
@@ -36,6 +38,15 @@ def is_feature_map(x: Value) -> bool:
 def _is_stored(x: Value) -> bool:
     source = x.node.inputs[0] if x.node and x.node.op_type in ("Cast", "Expand") else x
     return source is not None and (source.const is not None or source.weight is not None)
+
+
+def _is_rectified(x: Value) -> bool:
+    """Whether `x` is sure not to be negative."""
+    if (clip := x.made_by("Clip")) and len(clip.inputs) == 3:
+        return all(y is not None and y.const is not None and y.const >= 0 for y in clip.inputs[1:])
+    if node := x.made_by("Concat") or x.made_by("MaxPool") or x.made_by("Mul"):
+        return all(map(_is_rectified, node.inputs))
+    return any(map(x.made_by, ("Relu", "Sigmoid", "HardSigmoid")))
 
 
 def is_all_finite(x: Value) -> Value:
@@ -68,9 +79,17 @@ def _max_pool(x: Value, **window: Any) -> tuple[Value, Value] | None:
         return None
     wide = cast(x, torch.float32 if dtypes.holds(torch.float32, x.dtype) else torch.float64)
     pool = lambda: native("MaxPool", wide, **window)
-    # Looking at a feature map would take it out of the blocked layout, and slow every CNN down.
-    if x.dtype not in dtypes.FLOATS or is_feature_map(x) or not _is_plain(window):
+    if x.dtype not in dtypes.FLOATS or not _is_plain(window):
         values = pool()[0]
+    elif (
+        x.dtype != torch.float64
+        and window.keys() <= _SHARED_WINDOW
+        and is_feature_map(x)
+        and _is_rectified(x)
+    ):
+        # A branch would leave the blocked layout, and these ops do not. The factor is 1 or NaN.
+        means = op.AveragePool(wide, count_include_pad=1, **window)
+        values = pool()[0] * op.HardSigmoid(means, alpha=1.0, beta=1.0)
     else:
         exact = lambda: window_maxima(wide, _tables(x, **window))[0]
         values = branch(is_all_finite(wide), lambda: pool()[0], exact)

@@ -13,13 +13,13 @@ from torchlib.graph.complex import rule
 from torchlib.graph.context import op
 from torchlib.graph.control import branch
 from torchlib.graph.legalise import composition, native
+from torchlib.graph.numerics import holds_nan, is_small
 from torchlib.graph.scanning import scan
 from torchlib.graph.tensors import cast, full, is_static, known, reshape
 from torchlib.graph.value import Value
 
 _THROUGH_DOUBLES = (torch.int32, torch.int64)
 """The kernels add and multiply these as float64, and saturate where PyTorch wraps."""
-_TOO_SMALL_TO_BRANCH = 4096
 _SHORTEST_BLOCK = 32
 
 
@@ -72,9 +72,9 @@ def _running_product(x: Value, axis: Any, exclusive: int = 0, reverse: int = 0) 
 
 def _mend_nan(x: Value, plain: Callable[[], Value], mended: Callable[[], Value]) -> Value:
     """Looking for NaN in the whole tensor is far cheaper than tracking it along each row."""
-    if x.dims is not None and is_static(*x.dims) and None not in x.dims and x.numel <= _TOO_SMALL_TO_BRANCH:
+    if is_small(x):
         return mended()
-    return branch(op.IsNaN(op.ReduceL1(x, keepdims=0)), mended, plain)
+    return branch(holds_nan(x), mended, plain)
 
 
 def _widened(x: Value) -> Value:
@@ -92,7 +92,8 @@ def _extreme(op_type: str, x: Value, axes: Value | None = None, **options: int) 
         return native(op_type, wide, axes, **options)
 
     def mended() -> Value:
-        return op.Where(op.ReduceMax(op.IsNaN(wide), axes, **options), math.nan, plain())
+        bound = op.ReduceL1(wide, axes, **options)  # which no element exceeds, and which keeps NaN
+        return op.Min(plain(), bound) if op_type == "ReduceMax" else op.Max(plain(), -bound)
 
     return cast(_mend_nan(wide, plain, mended), x.dtype)
 

@@ -18,7 +18,7 @@ from torchlib.authoring import (
     op,
     torch_op,
 )
-from torchlib.graph.compositions.activations import gate, logit_of
+from torchlib.graph.compositions.activations import as_gate
 from torchlib.graph.numerics import cast_like, select
 from torchlib.ops.elementwise.names import with_prim, with_scalar, with_scalar_and_prim
 
@@ -50,12 +50,10 @@ def aten_rsub(self: TNumber, other: TNumber, alpha: Scalar = 1) -> TNumber:
 
 @torch_op(with_scalar_and_prim("mul"), trace_only=True, promote=COMMON, keeps_half=True)
 def aten_mul(self: TNumber, other: TNumber) -> TNumber:
-    """x * sigmoid(x) and x * sigmoid(c * x) are spelled as runtimes fuse them."""
+    """Gates, such as x * sigmoid(x) and squeeze-and-excite, are spelled as runtimes fuse them."""
     for x, factor in ((self, other), (other, self)):
-        if (logit := logit_of(factor)) is not None:
-            scaling = logit.made_by("Mul")
-            if logit is x or (scaling and any(operand is x for operand in scaling.inputs)):
-                return x * gate(logit)
+        if (gated := as_gate(factor, x)) is not None:
+            return x * gated
     return self * other
 
 

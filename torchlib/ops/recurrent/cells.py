@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from torchlib.authoring import COMMON, TInexact, Value, aten, op, torch_op
+from torchlib.graph.compositions.activations import gate
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,13 +26,13 @@ def _gates(x: Value, count: int) -> Sequence[Value]:
 
 def _lstm_step(from_input: Value, from_hidden: Value, _hidden: Value, cell: Value) -> list[Value]:
     admit, keep, candidate, emit = _gates(from_input + from_hidden, 4)
-    cell = aten.sigmoid(keep) * cell + aten.sigmoid(admit) * aten.tanh(candidate)
-    return [aten.sigmoid(emit) * aten.tanh(cell), cell]
+    cell = gate(keep) * cell + gate(admit) * aten.tanh(candidate)
+    return [gate(emit) * aten.tanh(cell), cell]
 
 
 def _gru_step(from_input: Value, from_hidden: Value, hidden: Value) -> list[Value]:
     x, h = _gates(from_input, 3), _gates(from_hidden, 3)
-    reset, keep = aten.sigmoid(x[0] + h[0]), aten.sigmoid(x[1] + h[1])
+    reset, keep = gate(x[0] + h[0]), gate(x[1] + h[1])
     candidate = aten.tanh(x[2] + reset * h[2])
     return [(hidden - candidate) * keep + candidate]
 

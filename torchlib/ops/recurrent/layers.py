@@ -7,6 +7,7 @@ import torch
 
 from torchlib.authoring import (
     Int64,
+    Size,
     TInexact,
     Value,
     aten,
@@ -22,6 +23,9 @@ from torchlib.authoring import (
 )
 from torchlib.ops.recurrent.cells import LSTM, ONE_STATE, Kind, recurrent_op
 from torchlib.ops.recurrent.packing import aten_pack_padded_sequence, aten_pad_packed_sequence
+
+_STEP_WORTH_A_LOOP = 1 << 17
+"""In multiplications."""
 
 
 @dataclasses.dataclass
@@ -51,6 +55,12 @@ def _fits_onnx(weights: _Weights) -> bool:
         and has_kernel
         and not dtype.is_complex
     )
+
+
+def _is_faster_looped(kind: Kind, weights: _Weights, batch: Size) -> bool:
+    """ONNX Runtime's RNN kernel takes up to twice as long as a loop of large steps."""
+    work = weights.hidden.numel * (batch if is_static(batch) else 1)
+    return kind.op_type == "RNN" and builder().target == "onnxruntime" and work >= _STEP_WORTH_A_LOOP
 
 
 def _onnx_layer(
@@ -120,7 +130,8 @@ def _run_layers(
     lengths: Value | None = None,
 ) -> list[Value]:
     """The last layer's steps and each part of the final state, from `x` of (time, batch, features)."""
-    batch, fits = x.size(1), _fits_onnx(layers[0][0])
+    batch, first = x.size(1), layers[0][0]
+    fits = _fits_onnx(first) and not _is_faster_looped(kind, first, batch)
     # ONNX Runtime's kernels abort the process on an empty batch, so that is padded to one sequence.
     is_padded = fits and lengths is None and builder().target == "onnxruntime" and not known(batch > 0)
     if is_padded:

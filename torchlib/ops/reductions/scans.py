@@ -94,7 +94,7 @@ def positions(x: Value, axis: int) -> Value:
 def latest(flags: Value, axis: int) -> Value:
     """The position of the last flag that is set at or before each place, or 0."""
     require(flags.size(axis) < 2**31, "a scanned axis must have fewer than 2**31 entries")
-    marked = cast(flags, torch.int32) * cast(positions(flags, axis), torch.int32)  # int64 has no fast Max
+    marked = cast(flags, torch.int32) * cast(positions(flags, axis), torch.int32)  # the faster Max
     return cast(scan(op.Max, 0, marked, axis), torch.int64)
 
 
