@@ -60,7 +60,8 @@ def storage_id(tensor: torch.Tensor) -> int:
 
 def is_composite(target: Any) -> bool:
     """Whether eager PyTorch itself runs this op as a sequence of other ops."""
-    return target._can_decompose()
+    is_dispatched = torch._C._dispatch_has_kernel(target.name())  # some overloads exist in TorchScript alone
+    return is_dispatched and target._can_decompose()
 
 
 def is_transform_step(target: Any) -> bool:

@@ -9,7 +9,15 @@ import onnx_ir as ir
 import onnxscript.evaluator
 import torch
 
-from torchlib._torch import OpOverload, pytree, schema_of, stock_op_names, stock_recorder, stock_tensor
+from torchlib._torch import (
+    OpOverload,
+    is_composite,
+    pytree,
+    schema_of,
+    stock_op_names,
+    stock_recorder,
+    stock_tensor,
+)
 from torchlib.authoring.overload import arguments_of, name_of, target_of
 from torchlib.authoring.registry import all_overloads, overloads_of
 from torchlib.authoring.scripting import evaluating
@@ -34,7 +42,7 @@ def translation_table(target: str = "onnxruntime") -> dict[Any, Callable[..., An
     """For `torch.onnx.export(..., custom_translation_table=...)`. It holds the ops registered so far."""
     if target not in TARGETS:
         raise ValueError(f"target must be one of {TARGETS}, not {target!r}")
-    table = {}
+    table = {op: _entry(op, target) for op in _stock_aliases()}
     for name in dict.fromkeys(overload.op_name for overload in all_overloads()):
         try:
             op = target_of(name)
@@ -46,6 +54,17 @@ def translation_table(target: str = "onnxruntime") -> dict[Any, Callable[..., An
 
 
 _stock_op_names = functools.cache(stock_op_names)
+
+
+@functools.cache
+def _stock_aliases() -> list[Any]:
+    """Ops such as `divide`, which the exporter would keep for its own translation and we decompose."""
+    names = sorted(
+        name for name in _stock_op_names() if str(name).startswith("aten::") and not overloads_of(name)
+    )
+    composites = filter(is_composite, map(target_of, names))
+    return [op for op in composites if [str(result.type) for result in schema_of(op).returns] == ["Tensor"]]
+
 
 _ENDS_IN_A_CHECK = {
     "aten::inverse",

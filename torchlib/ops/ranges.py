@@ -83,7 +83,8 @@ def aten_logspace(
 @torch_op(("aten::arange", "aten::arange.start", "aten::arange.start_step"), trace_only=True)
 def aten_arange(end: Scalar, start: Scalar = 0, step: Scalar = 1, dtype: torch.dtype | None = None) -> Value:
     bounds = [op.Identity(number) for number in (start, end, step)]
-    if dtype == torch.int64 or not any(number.dtype.is_floating_point for number in bounds):
+    truncates = dtype == torch.int64 and torch.__version__ < "2.14"  # later releases count the floats
+    if truncates or not any(number.dtype.is_floating_point for number in bounds):
         return cast(op.Range(*(cast(number, torch.int64) for number in bounds)), dtype or torch.int64)
     first, last, stride = (cast(number, torch.float64) for number in bounds)
     return _count_out(op.Ceil((last - first) / stride), first, stride, dtype or torch.get_default_dtype())

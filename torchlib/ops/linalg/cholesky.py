@@ -65,7 +65,8 @@ def aten_linalg_cholesky_ex(
     return factor, info
 
 
-@torch_op(("aten::linalg_cholesky", "aten::cholesky"), trace_only=True)
+@torch_op("aten::cholesky", trace_only=True)  # apart, since later releases of PyTorch drop it
+@torch_op("aten::linalg_cholesky", trace_only=True)
 def aten_linalg_cholesky(self: TMatrix, upper: bool = False) -> TMatrix:
     return aten_linalg_cholesky_ex(self=self, upper=upper, check_errors=True)[0]
 

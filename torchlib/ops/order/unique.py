@@ -88,6 +88,13 @@ def aten_unique(
     return _as_requested(_distinct(flatten(self)), self.shape, return_inverse, return_counts)
 
 
+@torch_op("aten::_unique", trace_only=True)
+def aten_unique_uncounted(
+    self: TOrdered, sorted: bool = True, return_inverse: bool = False
+) -> tuple[TOrdered, Value]:
+    return aten_unique(self, sorted, return_inverse)[:2]
+
+
 @torch_op("aten::unique_dim", trace_only=True)
 def aten_unique_dim(
     self: TOrdered, dim: int, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False

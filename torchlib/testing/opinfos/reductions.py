@@ -35,6 +35,7 @@ def _with_correction(make: Make) -> list[Any]:
 
 
 OPINFOS = [
+    opinfo("aten._unique", torch.ops.aten._unique.default, lambda make: [(make(3, 4), True, True)]),
     *(_of(target.default, _over_dims) for target in (prims.amax, prims.amin)),
     *(_of(target.default, _over_dims, _INEXACT) for target in (prims.sum, prims.prod)),
     _of(prims.var.default, lambda make: [(make(3, 4), [1], 0), (make(2, 3, 4), [0, 2], 1)], _INEXACT),
