@@ -2,6 +2,7 @@
 
 import math
 from typing import Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -41,7 +42,7 @@ def gate(x: Value) -> Value:
 
 def as_gate(factor: Value, x: Value) -> Value | None:
     """`factor` by way of `gate`, if it is a sigmoid that gates `x`: one of `x` itself, or a learnt one."""
-    view = factor.node
+    view: Any = factor.node
     if view and view.op_type in _VIEWS:
         inner = as_gate(view.inputs[0], x)
         if inner is None:
@@ -66,8 +67,8 @@ def _is_projected(x: Value, depth: int = 6) -> bool:
 
 def _is_activation(x: Value) -> bool:
     """A product with a scale, a mask, an exponential or another probability may rest on its tail."""
-    while x.node and x.node.op_type in _VIEWS:
-        x = x.node.inputs[0]
+    while view := next(filter(None, map(x.made_by, _VIEWS)), None):
+        x = view.inputs[0]
     is_varying = x.const is None and x.weight is None and x.dtype.is_floating_point
     return is_varying and not any(map(x.made_by, ("Exp", "Reciprocal", "Softmax")))
 
