@@ -117,6 +117,16 @@ def test_a_channels_last_layout_fixes_no_size():
     assert_matches(model, *inputs, dynamic=[{0: "b", 2: "h", 3: "w"}])
 
 
+def test_expanding_to_a_batch_of_one_fixes_nothing():
+    def model(x):
+        batch, positions = x.shape[0], torch.arange(x.shape[1])[None]
+        if batch != positions.shape[0]:
+            positions = positions.expand(batch, -1)
+        return positions + 1
+
+    assert_matches(model, *sized((1, 5), (3, 2)), dynamic=[{0: "b", 1: "t"}])
+
+
 def test_a_size_that_has_to_be_one_is_checked():
     program = assert_matches(lambda x: x.expand(3, -1) * 2, (torch.randn(1, 4),), dynamic=[{0: "b"}])
     with pytest.raises(Exception, match="exported for b == 1"):

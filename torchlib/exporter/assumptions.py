@@ -50,10 +50,11 @@ def recording_assumptions(widened: list[Any] | None = None) -> Iterator[list[Any
     def answer(expression: Any, outcome: bool) -> bool | None:
         if threading.get_ident() != thread:
             return None
-        sizes_differ = outcome == isinstance(expression, sympy.Ne)
         if frame := _asking_frame():
-            is_moot = _is_short_circuited(frame) or (sizes_differ and _only_expands(frame))
-            return outcome if is_moot or (not outcome and _is_cache_lookup(frame)) else None
+            if isinstance(expression, sympy.Ne) and _only_expands(frame):
+                return True
+            is_moot = _is_short_circuited(frame) or (not outcome and _is_cache_lookup(frame))
+            return outcome if is_moot else None
         if _holds_for_ordinary_sizes(expression, outcome) or _is_overlap_test():
             return outcome
         usual = _answer_about_one(expression)
