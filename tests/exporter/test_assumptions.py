@@ -127,6 +127,18 @@ def test_expanding_to_a_batch_of_one_fixes_nothing():
     assert_matches(model, *sized((1, 5), (3, 2)), dynamic=[{0: "b", 1: "t"}])
 
 
+def test_a_write_that_would_reach_the_source_at_some_sizes_is_checked():
+    def model(x, keeps_source=True):
+        source = x + 1
+        copy = source.t().contiguous().mul_(2)
+        return (copy, source) if keeps_source else copy
+
+    inputs, dynamic = sized((2, 3), (4, 2), (1, 3)), [{0: "b", 1: "t"}]
+    assert_matches(lambda x: model(x, keeps_source=False), *inputs, dynamic=dynamic)
+    with pytest.raises(Exception, match="contiguous is a copy"):
+        assert_matches(model, *inputs[:2], dynamic=dynamic)(*inputs[2])
+
+
 def test_a_size_that_has_to_be_one_is_checked():
     program = assert_matches(lambda x: x.expand(3, -1) * 2, (torch.randn(1, 4),), dynamic=[{0: "b"}])
     with pytest.raises(Exception, match="exported for b == 1"):

@@ -1,7 +1,9 @@
 """Views and in-place writes. A write goes back to the base, and stale views are taken again."""
 
+import collections
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -25,6 +27,11 @@ _RESHAPES = {
     *("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout", "resolve_conj", "resolve_neg"),
 }
 """Views that keep every element in its order."""
+
+_COPIES_IF_NEEDED = (
+    *(getattr(torch.ops.aten, name).default for name in ("contiguous", "reshape", "reshape_as")),
+    torch.ops.aten.flatten.using_ints,
+)
 
 _OWN_INVERSES = {
     *("aten::t", "aten::numpy_T", "aten::mT", "aten::transpose.int", "aten::swapaxes", "aten::swapdims"),
@@ -236,6 +243,29 @@ def viewed_input(node: torch.fx.Node, result: Any, item: int | None = None) -> t
         if isinstance(given, torch.Tensor) and storage_id(given) == storage_id(result):
             return source
     return None
+
+
+def _memory(node: Any) -> int | None:
+    given = node.meta.get("val") if isinstance(node, torch.fx.Node) else None
+    return storage_id(given) if isinstance(given, torch.Tensor) else None
+
+
+def telling_copies(graph: torch.fx.Graph) -> set[torch.fx.Node]:
+    """The nodes that copy only for want of contiguity, where a later write would show if they did not."""
+    # By memory: each such node with the memory at its other end, and those whose other end has been written.
+    twins: dict[Any, list[Any]] = collections.defaultdict(list)
+    at_stake: dict[Any, set[torch.fx.Node]] = collections.defaultdict(set)
+    found: set[torch.fx.Node] = set()
+    for node in graph.nodes:
+        if not isinstance(node.meta.get("val"), torch.SymInt):
+            found.update(*(at_stake[_memory(source)] for source in node.all_input_nodes))
+        if written_arguments(node.target) and node.args:
+            for copy, other in twins[_memory(node.args[0])]:
+                at_stake[other].add(copy)
+        elif node.target in _COPIES_IF_NEEDED and not node.kwargs and _memory(node) != _memory(node.args[0]):
+            for one, other in itertools.permutations([_memory(node), _memory(node.args[0])]):
+                twins[one].append((node, other))
+    return found
 
 
 def is_private(node: torch.fx.Node) -> bool:

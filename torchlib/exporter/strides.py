@@ -8,6 +8,7 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import sympy
 import torch
 
 from torchlib.authoring import aten, known, op, require, size_max
@@ -23,6 +24,15 @@ LAYOUT_QUERIES = {"aten::sym_stride.int", "aten::sym_storage_offset"}
 
 _GENERIC_SIZE = 5040
 """Stands in for every dynamic size, as one of 0 or 1 in the example would leave the order of axes open."""
+
+
+def require_copy(node: torch.fx.Node, symbols: Symbols) -> None:
+    """Fail at the sizes at which the argument of `node` is contiguous, so that eager would not copy it."""
+    source, expected, is_dense = node.all_input_nodes[0].meta["val"], 1, sympy.true
+    for size, stride in reversed([*zip(*(map(sympy.sympify, x) for x in (source.shape, source.stride())))]):
+        is_dense &= sympy.Eq(size, 1) | sympy.Eq(stride, expected)
+        expected *= size
+    require(symbols.evaluate(~is_dense), f"the model was exported for sizes at which {node.name} is a copy")
 
 
 def query_layout(node: torch.fx.Node, symbols: Symbols) -> Any:

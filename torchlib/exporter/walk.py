@@ -18,7 +18,7 @@ from torchlib.exporter.aliasing import Cell, NotTrackedError, View, ViewOp, read
 from torchlib.exporter.autocast import call_with_autocast
 from torchlib.exporter.control_flow import HIGHER_ORDER
 from torchlib.exporter.decomposition import decompose, decomposer
-from torchlib.exporter.strides import LAYOUT_QUERIES, STRIDED, Memory, owner_of, query_layout
+from torchlib.exporter.strides import LAYOUT_QUERIES, STRIDED, Memory, owner_of, query_layout, require_copy
 from torchlib.exporter.symbols import SYMBOLIC, Symbols
 from torchlib.exporter.weights import constant
 from torchlib.graph import dtypes
@@ -57,6 +57,7 @@ class Walker:
         self.tracks_views = self.tracks_views or _mutates(module)
         if self.tracks_views and not aliasing.records_aliasing(module.graph):
             raise NotTrackedError("the program does not record which tensors share memory")
+        telling_copies = aliasing.telling_copies(module.graph) if self.tracks_views else set()
         env: dict[torch.fx.Node, Any] = {}
         remaining, outer_origin = iter(inputs), builder().origin
         for node in module.graph.nodes:
@@ -73,6 +74,8 @@ class Walker:
             else:
                 builder().origin = outer_origin if self.decomposing else node
                 env[node] = self.visit(node, env)
+                if node in telling_copies:
+                    require_copy(node, self.symbols)
         raise AssertionError("an FX graph ends with its output")
 
     def visit(self, node: torch.fx.Node, env: dict[torch.fx.Node, Any]) -> Any:

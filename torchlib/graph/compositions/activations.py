@@ -2,7 +2,6 @@
 
 import math
 from typing import Any
-from typing import Any
 
 import numpy as np
 import torch

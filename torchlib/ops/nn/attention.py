@@ -179,7 +179,7 @@ def _attention_op(
     if scale is not None and scale < 0:  # the op takes its square root
         query, scale = -query, -scale
     mask = None if mask is None else attention_op_mask(mask, query.size(2), key.size(2))
-    options = {"is_causal": is_causal or None, "scale": scale}
+    options: dict[str, Any] = {"is_causal": is_causal or None, "scale": scale}
     swaps = [x.made_by("Transpose") for x in (query, key, value)]
     if not is_static(query.size(1), key.size(1)) or not all(
         swap and swap.attributes.get("perm") == SWAP_HEADS for swap in swaps
