@@ -10,7 +10,7 @@ WORKLOADS = {
     "cumsum": lambda: (lambda x: x.cumsum(-1), (randn(512, 4096),)),
     "count a mask": lambda: (lambda x: (x > 0).sum(-1), (randn(512, 4096),)),
     "argmax of logits": lambda: (lambda x: x.argmax(-1), (randn(64, 32000),)),
-    "sort": lambda: (lambda x: x.sort(-1), (randn(256, 1024),)),
+    "sort": lambda: (lambda x: x.sort(-1), (torch.randperm(256 * 1024).view(256, 1024).float(),)),
     "cdist": lambda: (torch.cdist, (randn(1024, 64), randn(1024, 64))),
     "cross_entropy": lambda: (F.cross_entropy, (randn(256, 8000), randint(8000, (256,)))),
 }

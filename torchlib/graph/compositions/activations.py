@@ -8,6 +8,7 @@ import torch
 
 from torchlib.graph import dtypes
 from torchlib.graph.context import builder, op
+from torchlib.graph.control import branch
 from torchlib.graph.inference import Type
 from torchlib.graph.legalise import composition, native
 from torchlib.graph.numerics import expm1, softplus_tail
@@ -87,7 +88,8 @@ def _mish(x: Value) -> Value:
 @composition("PRelu", distrust=[torch.float32])
 def _prelu(x: Value, slope: Value) -> Value:
     """Four times as fast as the kernel, which branches. It needs a finite slope, which it multiplies by 0."""
-    return op.Relu(x) + op.Min(x, 0) * slope if _is_finite(slope) else op.Where(x > 0, x, x * slope)
+    is_finite = _is_finite(slope) or op.ReduceL1(slope, keepdims=0) < math.inf
+    return branch(is_finite, lambda: op.Relu(x) + op.Min(x, 0) * slope, lambda: op.Where(x > 0, x, x * slope))
 
 
 def _is_finite(x: Any) -> bool:
