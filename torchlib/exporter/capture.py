@@ -20,11 +20,11 @@ from torchlib._torch import (
 from torchlib.errors import CaptureError
 from torchlib.exporter.assumptions import ASSUMPTIONS, range_conditions, recording_assumptions
 from torchlib.exporter.dynamic_shapes import without_names
-from torchlib.exporter.fakes import repaired_fakes
-from torchlib.exporter.lengths import symbolic_lengths
 from torchlib.exporter.naming import users_line
-from torchlib.exporter.pooling import dynamic_windows
-from torchlib.exporter.recurrent import recurrent_shapes
+from torchlib.exporter.patches.fakes import repaired_fakes
+from torchlib.exporter.patches.lengths import symbolic_lengths
+from torchlib.exporter.patches.pooling import dynamic_windows
+from torchlib.exporter.patches.recurrent import recurrent_shapes
 
 _TRACING = threading.RLock()
 """PyTorch's tracers keep their state in globals."""

@@ -22,8 +22,8 @@ from torchlib._torch import (
 from torchlib.authoring.types import Weak
 from torchlib.errors import UnsupportedError
 from torchlib.exporter.capture import tracing
-from torchlib.exporter.composites import COMPOSITES
 from torchlib.exporter.foreach import item_by_item
+from torchlib.exporter.patches.composites import COMPOSITES
 from torchlib.graph.value import Value
 
 _UNKNOWN_SIZE = 11

@@ -21,7 +21,7 @@ from torchlib.exporter.blockers import Blocker, blocker_at, refusal
 from torchlib.exporter.capture import tracing
 from torchlib.exporter.checks import InputSize, check_short_slice, check_sizes
 from torchlib.exporter.dynamic_shapes import declared_names
-from torchlib.exporter.recurrent import recurrent_shapes
+from torchlib.exporter.patches.recurrent import recurrent_shapes
 from torchlib.exporter.symbols import SYMBOLIC, Symbols
 from torchlib.exporter.walk import Walker
 from torchlib.exporter.weights import constant, weight

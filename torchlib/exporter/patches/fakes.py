@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from torchlib._torch import fake_kernels, overriding_composites
-from torchlib.exporter.composites import COMPOSITES
+from torchlib.exporter.patches.composites import COMPOSITES
 
 aten = torch.ops.aten
 _ORIGINALS = dict(fake_kernels)
