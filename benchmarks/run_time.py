@@ -30,10 +30,11 @@ def workload(name: str) -> Row:
     function, args = WORKLOADS[name]()
     model = function.eval() if isinstance(function, torch.nn.Module) else Function(function)
     eager = torch.no_grad()(lambda: model(*args))
-    rivals = {"eager": eager, "torchlib": checked_runner(torchlib.export(model, args), args, eager())}
+    rivals = {"torchlib": checked_runner(torchlib.export(model, args), args, eager())}
     with contextlib.suppress(Exception):
         rivals["stock"] = checked_runner(stock(model, args), args, eager())
-    times = best_times(rivals, 0.6)
+    # Apart from eager, which would leave the caches cold for whichever rival ran next.
+    times = best_times(rivals, 0.5) | best_times({"eager": eager}, 0.15)
     return {
         "torchlib ms": 1000 * times["torchlib"],
         "faster than stock": times["stock"] / times["torchlib"] if "stock" in times else None,

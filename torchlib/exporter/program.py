@@ -28,7 +28,7 @@ from torchlib.exporter.weights import constant, weight
 from torchlib.graph import dtypes
 from torchlib.graph.builder import Builder
 from torchlib.graph.context import builder
-from torchlib.graph.control import close_scope
+from torchlib.graph.control import after_checks, close_scope
 from torchlib.graph.lowering import Lowering
 from torchlib.graph.stored import bake_weights
 from torchlib.graph.tensors import at_boundary, const, from_pair
@@ -142,11 +142,12 @@ class _Translation:
         with self.builder.active():
             placeholders = self.program.graph.find_nodes(op="placeholder")
             inputs = [self._input(spec, node.meta.get("val")) for spec, node in zip(self.specs, placeholders)]
-            initial = read(inputs)
             symbols = Symbols(
                 {str(s.traced.node.expr): s.declared for s in reversed(self.sizes) if s.declared}
             )
             check_sizes(self.original, self.sizes, symbols)
+            self._check_first(inputs)
+            initial = read(inputs)
             is_ours = ASSUMPTIONS in self.original.graph_module.meta
             walker = _ProgramWalker(symbols, self.options, is_ours, self.program is not self.original)
             results = walker.run_program(self.program.graph_module, inputs)
@@ -158,6 +159,14 @@ class _Translation:
             if self.options.bakes_weights:
                 bake_weights(self.builder.root)
         return self._lower([name for name, _ in outputs], walker.values)
+
+    def _check_first(self, inputs: list[Any]) -> None:
+        """Hang the checks of sizes on an input. On an output they would cost a copy of it."""
+        cells = [
+            x for x in inputs if isinstance(x, Cell) and any(x.value is y for y in self.builder.root.inputs)
+        ]
+        if cells and self.builder.root.checks:
+            cells[0].value = after_checks(cells[0].value)
 
     def _input(self, spec: Any, example: Any) -> Any:
         name = spec.arg.name

@@ -10,7 +10,7 @@ import torch
 from torchlib.graph.context import builder, op
 from torchlib.graph.inference import Type
 from torchlib.graph.tensors import cast, const, is_static, known, reshape
-from torchlib.graph.value import Complex, Dims, Node, Scope, Value, same_size
+from torchlib.graph.value import Complex, Dims, Node, Scope, Value, count_uses, same_size
 
 CHECK_FAILED = "torchlib check failed"
 
@@ -26,17 +26,22 @@ def require(condition: Any, message: str) -> None:
         checks += builder().append(node, [Type(torch.int64, ())])
 
 
+def after_checks(x: Value) -> Value:
+    """The same tensor, made to depend on the scope's checks so far, so that no runtime prunes them."""
+    shape = builder().add("Shape", [x], {}) + functools.reduce(operator.add, builder().scope.checks)
+    checked = builder().add("Reshape", [x, shape], {"allowzero": 1} if builder().opset >= 14 else {})
+    checked.dims = x.dims
+    return checked
+
+
 def close_scope(outputs: Sequence[Value]) -> None:
-    """Set the outputs of the current scope. The first depends on the checks, so that none is pruned."""
+    """Set the outputs of the current scope. The first takes on the checks that nothing depends on yet."""
     scope = builder().scope
     scope.outputs = list(outputs)
+    uses = count_uses(scope) if scope.checks else {}
+    scope.checks = [check for check in scope.checks if id(check) not in uses]
     if scope.checks and outputs:
-        first = outputs[0]
-        shape = builder().add("Shape", [first], {}) + functools.reduce(operator.add, scope.checks)
-        scope.outputs[0] = builder().add(
-            "Reshape", [first, shape], {"allowzero": 1} if builder().opset >= 14 else {}
-        )
-        scope.outputs[0].dims = first.dims
+        scope.outputs[0] = after_checks(outputs[0])
 
 
 def branch(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:

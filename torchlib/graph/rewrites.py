@@ -236,7 +236,11 @@ def _reshape(x: Value, shape: Value, allowzero: int = 0) -> Value | None:
         return op.Unsqueeze(x, [0])
     if not allowzero:
         return None
-    while (earlier := x.made_by("Reshape")) and earlier.inputs[0].dims is not None:
+    while (
+        (earlier := x.made_by("Reshape"))
+        and entries(earlier.inputs[1]) is not None
+        and earlier.inputs[0].dims is not None
+    ):
         x = earlier.inputs[0]
     if same_dims(dims, x.dims):
         return x

@@ -187,9 +187,9 @@ def _attention_op(
         return _unless_empty([*query.shape[:3], value.size(3)], query, key, value, mask, **options)
     # The op also reads heads that lie side by side, which saves all four transpositions.
     batch, heads, length, _ = query.shape
-    flat = [merge_heads(x) for x in (query, key, value)]
+    q, k, v = map(merge_heads, (query, key, value))
     options |= {"q_num_heads": heads, "kv_num_heads": key.size(1)}
-    output = _unless_empty([batch, length, heads * value.size(3)], *flat, mask, **options)
+    output = _unless_empty([batch, length, heads * value.size(3)], q, k, v, mask, **options)
     return op.Transpose(reshape(output, [batch, length, heads, value.size(3)]), perm=SWAP_HEADS)
 
 

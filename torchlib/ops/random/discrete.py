@@ -35,7 +35,7 @@ def _integers(shape: Sizes, low: Size, high: Size, dtype: torch.dtype) -> Value:
     span = high - low
     if known(span <= 2**32):
         unit = uniform(shape, torch.float32 if span <= _WIDEST_FLOAT32_SPAN else torch.float64)
-        return cast(cast(unit * span, torch.int64) + low, dtype)
+        return cast(cast(unit * cast(span, unit.dtype), torch.int64) + low, dtype)
     words = cast(uniform([2, *shape], torch.float64) * 2.0**32, torch.int64)
     bits = cast((words[0] - 2**31) * 2**32 + words[1], torch.uint64)
     return cast(cast(bits % cast(span, torch.uint64), torch.int64) + low, dtype)

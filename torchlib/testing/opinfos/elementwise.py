@@ -123,6 +123,7 @@ def _foreach(x: torch.Tensor, y: torch.Tensor) -> list[Any]:
 
 
 OPINFOS = [
+    opinfo("float_power.scalar", torch.float_power, lambda make: [(make(3, 2), 2), (make(4), 3.0)]),
     *(opinfo(f"prims.{name}", _calling(prims, ops), samples, kinds) for name, ops, samples, kinds in _PRIMS),
     *(
         opinfo(f"aten.{name}.{form}", _calling(aten, ops, form), samples, kinds)

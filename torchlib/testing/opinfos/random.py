@@ -35,6 +35,8 @@ OPINFOS = [
     _like("randint.by_size", lambda x: torch.randint(x.numel() + 1, [5]), ["int64"]),
     _like("random.generator", _with_generator, ["float32"]),
     _like("random.in_place", lambda x: (x.clone().random_(), x.clone().random_(2))),
+    _like("normal.number_and_tensor", lambda x: torch.normal(2.0, x.abs())),
+    _like("randint_like.tensor", lambda x: torch.randint_like(x, torch.tensor(7))),
     _like("normal.of_numbers", lambda x: torch.normal(2.0, 3.0, x.shape, dtype=x.dtype)),
     _like(
         "bernoulli.in_place", lambda x: (x.clone().bernoulli_(0.2), x.clone().bernoulli_(x.float().sigmoid()))

@@ -34,6 +34,12 @@ def _with_correction(make: Make) -> list[Any]:
     return [SampleInput(make(3, 4), [1], correction=correction) for correction in (0, 1.5)]
 
 
+def _chunked_loss(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    labels = torch.arange(x.shape[0]).clamp(max=weight.shape[0] - 1)
+    options = ("sum", -100, 0.0, 2, "accurate", x.dtype, False, False, False, False)
+    return torch.ops.torch_nn._linear_cross_entropy_batch_chunked(x, weight, labels, None, None, *options)[0]
+
+
 OPINFOS = [
     opinfo("aten._unique", torch.ops.aten._unique.default, lambda make: [(make(3, 4), True, True)]),
     *(_of(target.default, _over_dims) for target in (prims.amax, prims.amin)),
@@ -73,6 +79,7 @@ OPINFOS = [
         lambda make: [(make(2, 4), make(2, 4, low=-1, high=4, dtype=torch.int64), 0)],
         _WIDE,
     ),
+    opinfo("linear_cross_entropy.chunked", _chunked_loss, lambda make: [(make(4, 3), make(5, 3))], _WIDE),
     _of(
         torch.ops.torch_nn._linear_cross_entropy_batch_chunked_no_reduction.default,
         lambda make: [

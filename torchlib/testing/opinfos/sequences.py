@@ -25,7 +25,9 @@ def _small(make: Make) -> Make:
 def _weights(name: str, make: Make, features: int, output: int, has_biases: bool) -> list[torch.Tensor]:
     rows = GATES[name] * HIDDEN
     shapes = [(rows, features), (rows, output), *[(rows,)] * (2 * has_biases)]
-    return [make(*shape) for shape in shapes] + [make(output, HIDDEN)] * (output != HIDDEN)
+    # A complex tanh has poles, near which a recurrence is chaotic.
+    scale = 0.25 if make().is_complex() else 1
+    return [make(*shape) * scale for shape in shapes] + [make(output, HIDDEN)] * (output != HIDDEN)
 
 
 def _cells(name: str, make: Make) -> Iterator[tuple[Any, ...]]:

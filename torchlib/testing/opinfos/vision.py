@@ -131,6 +131,20 @@ OPINFOS = [
         _FLOATS,
     ),
     opinfo(
+        "aten.convolution",
+        aten.convolution.default,
+        lambda make: [
+            (make(2, 4, 5), make(4, 2, 3), bias, [2], [1], [1], transposed, [0], 2)
+            for transposed in (False, True)
+            for bias in (None, make(4))
+        ],
+    ),
+    opinfo(
+        "instance_norm.plain",
+        lambda x, *given: torch.nn.functional.instance_norm(x, *given, use_input_stats=not given),
+        lambda make: [(make(2, 3, 5),), (make(2, 3, 5), make(3), make(3, low=1), make(3), make(3))],
+    ),
+    opinfo(
         "aten._convolution",
         aten._convolution.default,
         lambda make: [

@@ -31,7 +31,7 @@ RULES = [
     repair(["*upsample_*_aa", "nn.functional.interpolate.*_aa"], wider_than_a_pixel),
     repair(["nn.functional.pixel_unshuffle", "aten.native_dropout*"], not_empty),
     repair("quantized_decomposed.*_per_channel", one_scale_a_channel),
-    repair(["aten._convolution", "nn.functional.conv?d"], with_input_channels),
+    repair(["aten._convolution", "aten.convolution", "nn.functional.conv?d"], with_input_channels),
     xfail(
         "nn.functional.fractional_max_pool?d",
         "runtime-error",
