@@ -15,6 +15,7 @@ from torchlib.exporter.dynamic_shapes import without_names
 Row = dict[str, Any]
 
 
+@torch.no_grad()  # without which stock fails on T5
 def export(name: str) -> Row:
     """Warm, from a module with dynamic shapes to an ONNXProgram. Each result is checked at other sizes."""
     case = (REAL_MODELS | VARIED_MODELS)[name]()
@@ -28,8 +29,7 @@ def export(name: str) -> Row:
     quick["capture"] = lambda: torch.export.export(model, args, dynamic_shapes=without_names(shapes))
     times = best_times(quick, 0, 2) | best_times({"stock": timed(stock), "table": timed(with_table)}, 0, 1)
     other = case.inputs(3, 11)
-    with torch.no_grad():
-        expected = model(*other)
+    expected = model(*other)
     for exporter in (torchlib.export, with_table):
         checked_runner(programs[exporter], other, expected)
     return {

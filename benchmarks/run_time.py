@@ -42,6 +42,7 @@ def workload(name: str) -> Row:
     }
 
 
+@torch.no_grad()
 def model(name: str) -> Row:
     """Exported with dynamic shapes, and run on one input of 256 tokens or one picture."""
     case = REAL_MODELS[name]()
@@ -49,8 +50,7 @@ def model(name: str) -> Row:
     ours, theirs = (
         export(case.model, example, dynamic_shapes=case.dynamic_shapes) for export in (torchlib.export, stock)
     )
-    with torch.no_grad():
-        expected = case.model(*args)
+    expected = case.model(*args)
     runs = best_times({p: checked_runner(p, args, expected) for p in (ours, theirs)}, 3, 5)
     with tempfile.TemporaryDirectory() as folder:
         paths = {ours: f"{folder}/ours.onnx", theirs: f"{folder}/theirs.onnx"}

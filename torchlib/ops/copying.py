@@ -46,3 +46,8 @@ def aten_type_as(self: TAny, other: TAny2, copy: bool = False, memory_format: st
 @torch_op("aten::copy")
 def aten_copy(self: TAny, src: TAny2) -> TAny:
     return op.Expand(aten_type_as(src, self), op.Shape(self))
+
+
+@torch_op("aten::chalf", trace_only=True)
+def aten_chalf(self: Value, memory_format: str = "") -> Value:
+    return cast(self, torch.complex32)

@@ -113,8 +113,9 @@ def aten_multinomial(self: TFloat, num_samples: Size, replacement: bool = False)
     weights = cast(self, torch.float64)
     if replacement or known(num_samples == 1):
         cumulative = op.CumSum(weights, -1)
-        _require_distribution(self, cumulative[..., -1:])
-        targets = uniform([*self.shape[:-1], num_samples], torch.float64) * cumulative[..., -1:]
+        total = op.ReduceSum(cumulative[..., -1:], [self.rank - 1])  # one column, even if there is none
+        _require_distribution(self, total)
+        targets = uniform([*self.shape[:-1], num_samples], torch.float64) * total
         return aten.searchsorted.Tensor(cumulative, targets, right=True)
     # A race: each category arrives after an exponential time at its own rate, and the first ones win.
     _require_distribution(self, op.ReduceSum(weights, [self.rank - 1]))

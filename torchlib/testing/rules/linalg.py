@@ -136,7 +136,14 @@ def without_factors(sample: Sample, *outputs: Tensor) -> list[Tensor]:
     return list(outputs[:-2])
 
 
+def tolerances_within_the_batch(sample: Sample) -> Sample | None:
+    """Eager does not broadcast the tolerances of an empty matrix, as it does those of any other."""
+    batch = sample.input.shape[:-2].numel()
+    return sample if sample.input.numel() or all(x.numel() <= batch for x in sample.tensors) else None
+
+
 RULES = [
+    repair("linalg.matrix_rank", tolerances_within_the_batch),
     skip(
         "matrix_exp",
         dtypes=[torch.float16],
