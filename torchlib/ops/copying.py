@@ -50,4 +50,4 @@ def aten_copy(self: TAny, src: TAny2) -> TAny:
 
 @torch_op("aten::chalf", trace_only=True)
 def aten_chalf(self: Value, memory_format: str = "") -> Value:
-    return cast(self, torch.complex32)
+    return op.Cast(self, to=torch.complex32)

@@ -138,8 +138,8 @@ def without_factors(sample: Sample, *outputs: Tensor) -> list[Tensor]:
 
 def tolerances_within_the_batch(sample: Sample) -> Sample | None:
     """Eager does not broadcast the tolerances of an empty matrix, as it does those of any other."""
-    batch = sample.input.shape[:-2].numel()
-    return sample if sample.input.numel() or all(x.numel() <= batch for x in sample.tensors) else None
+    fit = all(x.shape in ((), sample.input.shape[:-2]) for x in sample.tensors[1:])
+    return sample if sample.input.numel() or fit else None
 
 
 RULES = [

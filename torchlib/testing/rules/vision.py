@@ -33,7 +33,7 @@ RULES = [
     repair("quantized_decomposed.*_per_channel", one_scale_a_channel),
     repair(["aten._convolution", "aten.convolution", "nn.functional.conv?d"], with_input_channels),
     xfail(
-        "nn.functional.fractional_max_pool?d",
+        "nn.functional.fractional_max_pool2d",
         "runtime-error",
         "the model was exported for",
         matcher=lambda s: "output_ratio" in s.kwargs,
