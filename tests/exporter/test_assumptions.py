@@ -176,3 +176,13 @@ def test_a_short_slice_in_the_callers_trace_is_checked():
     torch.testing.assert_close(program(x), (x[:, -2:].mean(1),))
     with pytest.raises(Exception, match="a slice was exported for"):
         program(torch.randn(2, 1))
+
+
+@pytest.mark.parametrize(
+    "is_filled", [lambda x: x.numel() != 0, lambda x: x.shape[0] >= 1, lambda x: x.shape[0]]
+)
+def test_a_branch_on_emptiness_is_checked_too(is_filled):
+    total = lambda x: x.sum() if is_filled(x) else x.new_ones(())
+    program = assert_matches(total, (torch.randn(3, 2),), (torch.randn(1, 2),), dynamic=[{0: "n"}])
+    with pytest.raises(Exception, match=r"exported for .*n > 0"):
+        program(torch.randn(0, 2))

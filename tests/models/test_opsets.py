@@ -76,6 +76,15 @@ def test_openvino_agrees(name, tmp_path, monkeypatch):
     )
 
 
+def test_a_decoder_starts_from_an_empty_cache():
+    case, exported = captured("llama")
+    ids, mask, past = case.inputs(2, 4)
+    inputs = ids, mask[:, :4].contiguous(), pytree.tree_map(lambda x: x[:, :, :0], past)
+    torch.testing.assert_close(
+        torchlib.export(exported)(*inputs), expected(case, inputs), rtol=1e-4, atol=1e-4
+    )
+
+
 def test_chosen_function_ops_are_expanded():
     model = torch.nn.Sequential(torch.nn.LayerNorm(6), torch.nn.GELU(), torch.nn.GELU("tanh"))
     program = assert_matches(

@@ -10,11 +10,14 @@ import contextlib
 import functools
 import inspect
 import linecache
+import operator
 import re
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
+from unittest import mock
 
 import sympy
 import torch
@@ -34,6 +37,10 @@ _SYMBOLIC_MACHINERY = (
 _EXPANDING = re.compile(
     r"(?P<indent> *)if (?P<n>\w+) != (?P<x>\w+)\.shape\[0\]:\s+(?P=x) = (?P=x)\.expand\((?P=n)(, -1)*\)\s*"
 )
+NOT_EMPTY = sympy.Function("not_empty")
+"""An assumption that sympy would simplify away if it were written as a comparison."""
+_MINDS_EMPTY_TENSORS = ("torch", "torchlib", "transformers")
+"""Their tests for an empty tensor, such as a cache before the first step, are only shortcuts."""
 _LARGE = sympy.Integer(2**40)
 _INSIDE_OPS = ("torch._", "torch.fx.", "torch.export.", "torch.utils.", "torchlib.")
 
@@ -72,8 +79,40 @@ def recording_assumptions(widened: list[Any] | None = None) -> Iterator[list[Any
         ):
             assumed.append(condition)
 
-    with intercepting_guards(answer, note):
+    with _noting_emptiness_tests(assumed), intercepting_guards(answer, note):
         yield assumed
+
+
+@contextlib.contextmanager
+def _noting_emptiness_tests(assumed: list[Any]) -> Iterator[None]:
+    """To sympy every size is positive, so PyTorch answers `x.numel() == 0` without taking note."""
+    thread = threading.get_ident()
+
+    def noting(name: str) -> Callable[[Any, Any], Any]:
+        compare, plain = getattr(torch.SymInt, name), getattr(operator, name)
+
+        def method(size: Any, other: Any) -> Any:
+            if (
+                type(other) is int
+                and plain(0, other) != plain(1, other) == plain(2, other)
+                and threading.get_ident() == thread
+            ):
+                frame = sys._getframe(1)
+                frame = frame.f_back or frame if _module_of(frame) == "torch" else frame  # `if size:`
+                if (
+                    _module_of(frame).partition(".")[0] not in _MINDS_EMPTY_TENSORS
+                    and size.node.expr.is_positive
+                ):
+                    assumed.append(NOT_EMPTY(size.node.expr))
+            return compare(size, other)
+
+        return method
+
+    methods: dict[str, Any] = {
+        f"__{name}__": noting(f"__{name}__") for name in ("eq", "ne", "lt", "le", "gt", "ge")
+    }
+    with mock.patch.multiple(torch.SymInt, **methods):
+        yield
 
 
 def range_conditions(program: torch.export.ExportedProgram, above: int) -> list[Any]:

@@ -12,7 +12,7 @@ from torch.fx.experimental.symbolic_shapes import is_concrete_int
 from torchlib._torch import guard_sources
 from torchlib.authoring.dispatcher import dispatch
 from torchlib.errors import UnsupportedError
-from torchlib.exporter.assumptions import ASSUMPTIONS, range_conditions
+from torchlib.exporter.assumptions import ASSUMPTIONS, NOT_EMPTY, range_conditions
 from torchlib.exporter.symbols import Symbols
 from torchlib.graph.context import builder
 from torchlib.graph.control import require
@@ -48,7 +48,14 @@ def check_sizes(program: torch.export.ExportedProgram, sizes: Sequence[InputSize
     for condition in dict.fromkeys(
         c.xreplace(replacements).xreplace(declared_equal) for c in dict.fromkeys(assumed)
     ):
-        if condition.free_symbols <= sources.keys():  # the graph itself asserts those on data-dependent sizes
+        if (
+            not condition.free_symbols <= sources.keys()
+        ):  # the graph itself asserts those on data-dependent sizes
+            continue
+        if condition.func is NOT_EMPTY:
+            (size,) = condition.args
+            require(symbols.evaluate(size) > 0, f"the model was exported for {labels.spell(size)} > 0")
+        else:
             require(symbols.evaluate(condition), f"the model was exported for {labels.spell(condition)}")
 
 
