@@ -1,5 +1,6 @@
 """How long exports take, and how much memory."""
 
+import compileall
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -79,6 +80,7 @@ def costs() -> Iterator[tuple[str, float]]:
     x = torch.randn(2, 8)
     times = best_times({"ours": lambda: torchlib.export(model, (x,)), "stock": lambda: stock(model, (x,))}, 0)
     yield "Two-layer model, as a fraction of stock's time", times["ours"] / times["stock"]
+    compileall.compile_dir(torchlib.__path__[0], quiet=1)  # as pip does
     yield "`import torchlib` after its dependencies, s", min(_in_a_new_process(_IMPORT) for _ in range(3))
     yield "Extra peak memory to save 2.1 GiB of weights, as a fraction of them", _in_a_new_process(_MEMORY)
     for nodes in (300, 3000, 30000):

@@ -1,12 +1,13 @@
 import pytest
+import torch
 
 from benchmarks.models import REAL_MODELS
-from tests.helpers import assert_matches
+from tests.helpers import ENTRY_POINTS, assert_matches
 
 
-@pytest.mark.parametrize(
-    ("name", "entry"), [*((name, "direct") for name in REAL_MODELS), ("minilm", "table"), ("llama", "table")]
-)
+@pytest.mark.parametrize("entry", ENTRY_POINTS)
+@pytest.mark.parametrize("name", REAL_MODELS)
+@torch.no_grad()  # which torch.onnx.export needs for T5
 def test_matches_at_other_sizes(name, entry):
     case = REAL_MODELS[name]()
     program = assert_matches(
