@@ -120,7 +120,8 @@ def aten_cross(self: TNumber, other: TNumber, dim: int | None) -> TNumber:
 def aten_int_mm(self: Value, mat2: Value) -> Value:
     """In uint8, because ONNX Runtime's kernels for int8 saturate on some processors."""
     zeros = [const(128 if x.dtype == torch.int8 else 0, torch.uint8) for x in (self, mat2)]
-    return op.MatMulInteger(*(cast(x, torch.uint8) + zero for x, zero in zip((self, mat2), zeros)), *zeros)
+    product = op.MatMulInteger(*(cast(x, torch.uint8) + zero for x, zero in zip((self, mat2), zeros)), *zeros)
+    return product * cast(self.size(1) > 0, torch.int32)  # the kernel leaves a sum of nothing unset
 
 
 @torch_op("aten::_weight_int8pack_mm", trace_only=True, promote=COMMON)

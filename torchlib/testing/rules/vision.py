@@ -27,7 +27,13 @@ def one_scale_a_channel(sample: Sample) -> Sample | None:
     return sample if sample.input.shape[sample.args[2]] == len(sample.args[0]) else None
 
 
+def one_scale_a_token(sample: Sample) -> Sample | None:
+    """Eager takes any scales that broadcast, though the op is defined for one a token."""
+    return sample if all(x.shape == (*sample.input.shape[:-1], 1) for x in sample.tensors[1:]) else None
+
+
 RULES = [
+    repair("quantized_decomposed.*quantize_per_token", one_scale_a_token),
     repair(["*upsample_*_aa", "nn.functional.interpolate.*_aa"], wider_than_a_pixel),
     repair(["nn.functional.pixel_unshuffle", "aten.native_dropout*"], not_empty),
     repair("quantized_decomposed.*_per_channel", one_scale_a_channel),
