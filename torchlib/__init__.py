@@ -1,5 +1,8 @@
 """Fast, faithful translation of PyTorch models to ONNX."""
 
+import importlib
+from types import ModuleType
+
 from torchlib import ops
 from torchlib._version import __version__
 from torchlib.authoring import op, torch_op
@@ -36,3 +39,9 @@ __all__ = [
     "translation_table",
     "verify",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "testing":  # on first use, because PyTorch's OpInfo database takes seconds to import
+        return importlib.import_module("torchlib.testing")
+    raise AttributeError(f"module 'torchlib' has no attribute {name!r}")
