@@ -36,3 +36,10 @@ def test_batch_norm_in_training_mode(entry):
 def test_weight_norm():
     layer = nn.utils.parametrizations.weight_norm(nn.Conv1d(2, 3, 3), dim=2)
     assert_matches(layer, (randn(1, 2, 6),))
+
+
+def test_norms_of_pictures_without_pixels():
+    normalise = lambda x: (torch.nn.functional.group_norm(x + 1, 2), torch.nn.functional.instance_norm(x + 1))
+    assert_matches(
+        normalise, (torch.randn(2, 6, 3),), (torch.randn(2, 6, 0),), dynamic=[{2: torch.export.Dim.AUTO}]
+    )

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from torchlib._torch import check, decomposition_table
+from torchlib.graph import dtypes
 
 aten = torch.ops.aten
 
@@ -20,6 +21,9 @@ def _cov(
     x: Tensor, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
 ) -> Tensor:
     """Without checking the weights' signs."""
+    if x.dtype in dtypes.HALVES and (aweights is None or aweights.dtype == x.dtype):
+        wide = None if aweights is None else aweights.float()
+        return _cov(x.float(), correction=correction, fweights=fweights, aweights=wide).to(x.dtype)
     rows = torch.atleast_2d(x)
     weights = rows.new_ones(rows.shape[1], dtype=torch.int64) if fweights is None else fweights
     weights = weights if aweights is None else weights * aweights

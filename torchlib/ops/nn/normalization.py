@@ -47,9 +47,8 @@ def aten_layer_norm(
 ) -> TFloat:
     scale = _or_filled(weight, 1, normalized_shape, input)
     shift = None if bias is None else cast(bias, input.dtype)
-    normalise = lambda: op.LayerNormalization(input, scale, shift, axis=-len(normalized_shape), epsilon=eps)[
-        0
-    ]
+    axis = -len(normalized_shape)
+    normalise = lambda: op.LayerNormalization(input, scale, shift, axis=axis, epsilon=eps)[0]
     return _unless_empty(input, normalized_shape, normalise)
 
 
@@ -70,6 +69,10 @@ def aten_rms_norm(input: TFloat, normalized_shape: Sizes, weight: Value | None, 
     return _unless_empty(input, normalized_shape, normalise)
 
 
+def _by_instance(x: Value, *affine: Value, eps: float) -> Value:
+    return _unless_empty(x, x.shape[2:], lambda: op.InstanceNormalization(x, *affine, epsilon=eps))
+
+
 def _groups(x: Value, count: int) -> Value:
     return reshape(x, [x.size(0), count, x.size(1) // count * math.prod(x.shape[2:])])
 
@@ -80,8 +83,8 @@ def aten_group_norm(
 ) -> TFloat:
     groups, affine = _groups(input, num_groups), _channel_affine(input, weight, bias)
     if known(input.size(1) == num_groups):
-        return reshape(op.InstanceNormalization(groups, *affine, epsilon=eps), input.shape)
-    standard = op.InstanceNormalization(groups, *_channel_affine(groups, None, None), epsilon=eps)
+        return reshape(_by_instance(groups, *affine, eps=eps), input.shape)
+    standard = _by_instance(groups, *_channel_affine(groups, None, None), eps=eps)
     standard = reshape(standard, input.shape)
     if weight is None and bias is None:
         return standard
@@ -146,7 +149,7 @@ def aten_instance_norm(
 ) -> TFloat:
     if not use_input_stats:
         return aten_batch_norm(input, weight, bias, running_mean, running_var, False, momentum, eps)
-    return op.InstanceNormalization(input, *_channel_affine(input, weight, bias), epsilon=eps)
+    return _by_instance(input, *_channel_affine(input, weight, bias), eps=eps)
 
 
 @torch_op(

@@ -27,7 +27,26 @@ def narrow_sum_of_the_same_rank(sample: Sample) -> bool:
     return result.dtype != sample.input.dtype and 0 < result.ndim == sample.input.ndim
 
 
+def by_the_values_indexed(_: Sample, values: Tensor, *others: Tensor) -> list[Tensor]:
+    """Each NaN is an entry of its own, and nothing says which of them an element's inverse names."""
+    if values.ndim != 1 or not values.isnan().any():
+        return [values, *others]
+    first_nan = int(values.isnan().int().argmax())
+    return [values, *(y.clamp(max=first_nan) if y.shape != values.shape else y for y in others)]
+
+
+def filled_if_integer(sample: Sample) -> Sample | None:
+    """Eager returns early for an empty integer tensor, before it turns the result into a float."""
+    return (
+        sample
+        if sample.input.numel() or sample.input.is_floating_point() or sample.input.is_complex()
+        else None
+    )
+
+
 RULES = [
+    judge("unique", by_the_values_indexed),
+    repair(["trapz", "trapezoid", "nn.functional.local_response_norm"], filled_if_integer),
     xfail(
         "sum_to_size",
         "runtime-error",
