@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from tests.helpers import export
+from tests.helpers import assert_matches, export
 
 special = torch.special
 EDGES = [0.0, -0.0, 1.0, -1.0, 2.0, -3.0, math.inf, -math.inf, math.nan]
@@ -68,3 +68,9 @@ def test_chebyshev_polynomials_of_any_degree():
     functions = [getattr(special, f"chebyshev_polynomial_{kind}") for kind in "tuvw"]
     degrees = torch.tensor([-1, -0.5, 1, 2.9, 16, 17, 40, math.nan], dtype=x.dtype)
     assert_accurate(functions, x, degrees, absolute=1e-12)
+
+
+def test_zeta_overflows_for_a_huge_exponent_and_a_negative_offset():
+    assert_matches(
+        torch.special.zeta, (torch.tensor([1e20, 3e38, torch.inf]), torch.tensor([-0.5, -2.5, -0.001]))
+    )

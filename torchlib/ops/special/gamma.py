@@ -88,6 +88,8 @@ def _positive_zeta(x: Value, q: Value) -> Value:
     for k in reversed(range(1, len(EULER_MACLAURIN))):
         series = series * shrink * ((x + (2 * k - 1)) * (x + 2 * k)) + EULER_MACLAURIN[k - 1]
     rest = last * end / (x - 1) + last * (series * x / end - 0.5)
+    # PyTorch's series has a factor of this size, and gives NaN where that overflows.
+    rest = rest + 0 * op.Pow(x, 23)
     return op.Where(last < total * 2.0**-53, total, total + rest)
 
 
@@ -97,8 +99,9 @@ def _reflected_zeta(x: Value, q: Value) -> Value:
     negative, part = q < 0, q - op.Floor(q)
     starts = op.Where(negative, part, q), op.Ceil(q) - q, 1 + op.Abs(q)
     zetas = _positive_zeta(x, op.Concat(*(start[None] for start in starts), axis=0))
-    sign = 1 - 2 * op.Mod(x, 2, fmod=1)
-    reflected = op.Where(x == op.Floor(x), zetas[0] + sign * zetas[1] - sign * zetas[2], math.nan)
+    sign = 1 - 2 * op.Mod(op.Min(x, 2.0**53), 2, fmod=1)  # larger floats are all even
+    near = zetas[0] + sign * zetas[1]  # where this overflows, the far terms may be NaN and do not count
+    reflected = op.Where(x == op.Floor(x), op.Where(op.IsInf(near), near, near - sign * zetas[2]), math.nan)
     return op.Where(negative, reflected, zetas[0])
 
 
