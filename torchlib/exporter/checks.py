@@ -48,10 +48,8 @@ def check_sizes(program: torch.export.ExportedProgram, sizes: Sequence[InputSize
     for condition in dict.fromkeys(
         c.xreplace(replacements).xreplace(declared_equal) for c in dict.fromkeys(assumed)
     ):
-        if (
-            not condition.free_symbols <= sources.keys()
-        ):  # the graph itself asserts those on data-dependent sizes
-            continue
+        if not condition.free_symbols <= sources.keys():
+            continue  # the graph itself asserts those on data-dependent sizes
         if condition.func is NOT_EMPTY:
             (size,) = condition.args
             require(symbols.evaluate(size) > 0, f"the model was exported for {labels.spell(size)} > 0")

@@ -9,6 +9,7 @@ import torch
 from torchlib._torch import pytree
 from torchlib.errors import VerificationError
 from torchlib.exporter.capture import dataclasses_as_dicts
+from torchlib.exporter.onnx_program import onnx_arguments
 from torchlib.exporter.verification import compare_outputs, is_unique, verify
 from torchlib.graph.control import CHECK_FAILED
 
@@ -24,7 +25,8 @@ def try_out(program: torch.onnx.ONNXProgram, module: torch.nn.Module | None, arg
     leaves, structure = pytree.tree_flatten((args, kwargs))
     tensors = [at for at, x in enumerate(leaves) if torch.is_tensor(x)]
     inputs = [value for value in program.model.graph.inputs if value.const_value is None]
-    shapes = [value.shape for value, x in zip(inputs, _onnx_leaves(program, leaves)) if torch.is_tensor(x)]
+    fed = onnx_arguments(program.exported_program, args, kwargs)
+    shapes = [value.shape for value, x in zip(inputs, fed) if torch.is_tensor(x)]
     axes = {
         at: {a: str(d) for a, d in enumerate(shape) if not isinstance(d, int)}
         for at, shape in zip(tensors, shapes)
@@ -46,11 +48,6 @@ def try_out(program: torch.onnx.ONNXProgram, module: torch.nn.Module | None, arg
     if untried:
         logger.warning("verify found no other size that the model accepts for %s", sorted(untried))
     program.release()
-
-
-def _onnx_leaves(program: torch.onnx.ONNXProgram, leaves: list[Any]) -> list[Any]:
-    specs = [s for s in program.exported_program.graph_signature.input_specs if s.kind.name == "USER_INPUT"]
-    return [x for x, spec in zip(leaves, specs) if not hasattr(spec.arg, "value")]
 
 
 def _other_sizes(sizes: Mapping[str, int], untried: set[str]) -> Iterator[dict[str, int]]:

@@ -30,10 +30,6 @@ def _class_targets(*spatial: int) -> Callable[[Make], Any]:
     ]
 
 
-def _with_correction(make: Make) -> list[Any]:
-    return [SampleInput(make(3, 4), [1], correction=correction) for correction in (0, 1.5)]
-
-
 def _chunked_loss(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     labels = torch.arange(x.shape[0]).clamp(max=weight.shape[0] - 1)
     options = ("sum", -100, 0.0, 2, "accurate", x.dtype, False, False, False, False)
