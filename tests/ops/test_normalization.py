@@ -43,3 +43,14 @@ def test_norms_of_pictures_without_pixels():
     assert_matches(
         normalise, (torch.randn(2, 6, 3),), (torch.randn(2, 6, 0),), dynamic=[{2: torch.export.Dim.AUTO}]
     )
+
+
+def test_norms_of_large_pictures_keep_their_digits():
+    def f(x, weight, bias):
+        whole = F.layer_norm(x, x.shape[1:]), F.rms_norm(x, x.shape[1:])
+        return F.group_norm(x, 2, weight, bias), F.instance_norm(x, weight=weight, bias=bias), *whole
+
+    affine = torch.randn(4), torch.randn(4)
+    large, small = ((torch.rand(2, 4, side, side) + 1, *affine) for side in (800, 5))
+    assert_matches(f, large)
+    assert_matches(lambda *args: f(*args)[:2], small, large, dynamic=[{0: "n", 2: "h", 3: "w"}, None, None])

@@ -51,6 +51,33 @@ def test_long_sums_keep_their_digits():
     assert_matches(f, (torch.rand(2**19, 2),))
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex64])
+def test_sums_keep_their_digits_at_sizes_that_the_example_lacks(dtype):
+    def f(x):
+        sums = (
+            x.sum(0),
+            x.sum(),
+            torch.einsum("ijk->k", x),
+            torch.linalg.vecdot(x, x, dim=0),
+        )
+        return *sums, x.var((0, 1)) * 1e3
+
+    prime, composite = ((torch.rand(n, 2, 2, dtype=dtype) + 1,) for n in (524_287, 600_000))
+    example = torch.rand(3, 2, 2, dtype=dtype)
+    assert_matches(f, (example,), prime, composite, dynamic=[{0: "length"}])
+    assert_matches(f, prime)
+
+
+def test_long_sums_over_axes_that_lie_apart():
+    f = lambda x: x.mean((0, 2, 3), keepdim=True)
+    assert_matches(f, (torch.rand(2, 3, 1500, 1500) + 1,))
+
+
+def test_deviations_whose_squares_overflow():
+    f = lambda x: (x.std(1), *torch.var_mean(x, 1), *torch.std_mean(x))
+    assert_matches(f, (randn(3, 500),), (randn(3, 500) * 3e18,), (randn(3, 500) * 1e25,), tolerance=1e-4)
+
+
 def test_scans_of_many_rows_and_of_long_rows():
     def f(x):
         return x.cumsum(1), (1 + x / 50).cumprod(1), x.logcumsumexp(1), *x.round().cummax(1), *x.cummin(1)

@@ -105,6 +105,11 @@ def holds_nan(x: Value) -> Value:
     return op.IsNaN(op.ReduceL1(x, keepdims=0))
 
 
+def is_all_finite(x: Value) -> Value:
+    """One fast pass. It also says no when the sum overflows, so the other branch must suit any values."""
+    return op.ReduceL1(x, keepdims=0) < math.inf
+
+
 def is_small(x: Value) -> bool:
     """Whether an If would cost more than a few passes over `x`."""
     sizes = x.dims

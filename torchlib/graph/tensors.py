@@ -19,6 +19,11 @@ def cast(x: Any, dtype: torch.dtype) -> Value:
     return op.Cast(x, to=dtype) if isinstance(x, Value) else const(x, dtype)
 
 
+def at_least(x: Value, dtype: torch.dtype) -> Value:
+    """`x` with the precision of a float dtype, unless it has more. It stays complex."""
+    return cast(x, torch.promote_types(x.dtype, dtype))
+
+
 def known(condition: Any) -> bool:
     """Whether a condition on sizes is sure to hold. One that depends on the inputs is not."""
     return not (isinstance(condition, Value) and condition.const is None) and bool(condition)
@@ -39,6 +44,15 @@ def size_max(a: Any, b: Any) -> Any:
 
 def size_min(a: Any, b: Any) -> Any:
     return as_size(op.Where(b < a, b, a))
+
+
+def largest_divisor(size: Any, limit: Any) -> Any:
+    """The largest number up to `limit` that divides `size`."""
+    if is_static(size, limit):
+        return next(n for n in range(limit, 0, -1) if size % n == 0)
+    candidates = op.Range(1, limit + 1, 1)
+    divisors = op.Where(size % candidates == 0, candidates, 1)
+    return cast(op.ReduceMax(cast(divisors, torch.int32), keepdims=0), torch.int64)
 
 
 def wrap_dim(dim: int, rank: int) -> int:

@@ -20,6 +20,7 @@ from torchlib.authoring import (
     size_min,
     torch_op,
 )
+from torchlib.graph.tensors import at_least
 
 
 def _containers() -> list[torch.dtype]:
@@ -102,7 +103,7 @@ class _Grid:
 
 
 def _at_least_float32(x: Value) -> Value:
-    return cast(x, torch.promote_types(x.dtype, torch.float32))
+    return at_least(x, torch.float32)
 
 
 def _clamped(x: Value, low: Value, high: Value) -> Value:

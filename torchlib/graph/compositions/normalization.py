@@ -1,31 +1,28 @@
-"""Normalisations written out, for float64 and for opsets that lack them."""
+"""Normalisations written out, for float64, for very long rows and for opsets that lack them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from torchlib.graph import dtypes
+from torchlib.graph import summation
 from torchlib.graph.context import op
 from torchlib.graph.legalise import composition
-from torchlib.graph.tensors import cast
+from torchlib.graph.tensors import at_least, cast, known
 from torchlib.graph.value import Value
 
 
 def moments(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
     """The mean and the biased variance, with the axes kept."""
-    mean = op.ReduceMean(x, axes)
+    mean = summation.mean(x, axes, keepdim=True)
     centred = x - mean
-    return mean, op.ReduceMean(centred * centred, axes)
+    return mean, summation.mean(centred * centred, axes, keepdim=True)
 
 
 def per_channel(numbers: Value, x: Value) -> Value:
     """`numbers`, shaped to broadcast along axis 1 of `x`."""
     return cast(numbers, x.dtype)[(..., *[None] * (x.rank - 2))]
-
-
-def _stashed(x: Value) -> Value:
-    return cast(x, torch.float32) if x.dtype in dtypes.HALVES else x
 
 
 @composition("BatchNormalization")
@@ -43,19 +40,24 @@ def _instance_normalization(x: Value, scale: Value, bias: Value, epsilon: float 
 
 
 @composition("LayerNormalization", distrust=[torch.float64])
-def _layer_normalization(
+def layer_normalization(
     x: Value, scale: Value, bias: Value | None = None, axis: int = -1, epsilon: float = 1e-5, **_: Any
 ) -> tuple[Value, Value, Value]:
-    mean, variance = moments(_stashed(x), list(range(axis % x.rank, x.rank)))
+    wide = at_least(x, torch.float32)
+    mean, variance = moments(wide, list(range(axis % x.rank, x.rank)))
     inverse = op.Reciprocal(op.Sqrt(variance + epsilon))
-    scaled = cast((_stashed(x) - mean) * inverse, x.dtype) * scale
+    scaled = cast((wide - mean) * inverse, x.dtype) * scale
     return scaled if bias is None else scaled + bias, cast(mean, torch.float32), cast(inverse, torch.float32)
 
 
 @composition("RMSNormalization", distrust=[torch.float64])
-def _rms_normalization(x: Value, scale: Value, axis: int = -1, epsilon: float = 1e-5, **_: Any) -> Value:
+def rms_normalization(x: Value, scale: Value, axis: int = -1, epsilon: float = 1e-5, **_: Any) -> Value:
     """ONNX Runtime fuses this pattern if it has Pow. That would round a float64 epsilon."""
-    wide = _stashed(x)
+    wide = at_least(x, torch.float32)
     squares = wide * wide if x.dtype == torch.float64 else op.Pow(wide, 2)
-    root = op.Sqrt(op.ReduceMean(squares, list(range(axis % x.rank - x.rank, 0))) + epsilon)
-    return cast(wide / root, scale.dtype) * scale
+    axes = list(range(axis % x.rank, x.rank))
+    if known(summation.is_short_run(x, math.prod(map(x.size, axes)))):
+        power = op.ReduceMean(squares, [at - x.rank for at in axes])
+    else:
+        power = summation.mean(squares, axes, keepdim=True)
+    return cast(wide / op.Sqrt(power + epsilon), scale.dtype) * scale

@@ -10,6 +10,7 @@ from torchlib.graph import dtypes
 from torchlib.graph.context import op
 from torchlib.graph.control import branch
 from torchlib.graph.legalise import composition, native
+from torchlib.graph.numerics import is_all_finite
 from torchlib.graph.tensors import cast
 from torchlib.graph.value import Value
 from torchlib.graph.windows import sliding, window_maxima, window_sizes, window_sums
@@ -47,11 +48,6 @@ def _is_rectified(x: Value) -> bool:
     if node := x.made_by("Concat") or x.made_by("MaxPool") or x.made_by("Mul"):
         return all(map(_is_rectified, node.inputs))
     return any(map(x.made_by, ("Relu", "Sigmoid", "HardSigmoid")))
-
-
-def is_all_finite(x: Value) -> Value:
-    """One fast pass. It also says no when the sum overflows, so the other branch must suit any values."""
-    return op.Abs(op.ReduceSum(x, keepdims=0)) < math.inf
 
 
 def _is_plain(window: dict[str, Any]) -> bool:

@@ -19,7 +19,12 @@ from torchlib.authoring import (
     reshape,
     torch_op,
 )
-from torchlib.graph.compositions.normalization import moments
+from torchlib.graph.compositions.normalization import layer_normalization, moments, rms_normalization
+from torchlib.graph.summation import is_short_run, total
+from torchlib.graph.tensors import at_least
+
+_LANES = 8
+"""How many running totals ONNX Runtime's InstanceNormalization keeps."""
 
 
 def _or_filled(given: Value | None, fill: float, shape: Sizes, like: Value) -> Value:
@@ -32,13 +37,16 @@ def _channel_affine(x: Value, weight: Value | None, bias: Value | None) -> tuple
 
 def _statistics(x: Value, axes: list[int], eps: float) -> tuple[Value, Value]:
     """The mean and the reciprocal deviation, which the native forms keep for training."""
-    mean, variance = moments(x if x.dtype == torch.float64 else cast(x, torch.float32), axes)
+    mean, variance = moments(at_least(x, torch.float32), axes)
     return cast(mean, x.dtype), cast(op.Reciprocal(op.Sqrt(variance + eps)), x.dtype)
 
 
-def _unless_empty(x: Value, normalized_shape: Sizes, normalise: Callable[[], Value]) -> Value:
-    """ONNX Runtime's kernels fail on rows of no elements."""
-    return branch(math.prod(x.shape[-len(normalized_shape) :]) == 0, lambda: x, normalise)
+def _normalise(
+    x: Value, count: Size, by_kernel: Callable[[], Value], written_out: Callable[[], Value], lanes: int = 1
+) -> Value:
+    """Rows of `count` elements. ONNX Runtime's kernels fail on empty rows, and lose digits on long ones."""
+    is_ordinary = op.And(count > 0, is_short_run(x, count // lanes))
+    return branch(is_ordinary, by_kernel, lambda: branch(x.numel == 0, lambda: x, written_out))
 
 
 @torch_op("aten::layer_norm", trace_only=True, promote=COMMON, keeps_half=True)
@@ -48,8 +56,10 @@ def aten_layer_norm(
     scale = _or_filled(weight, 1, normalized_shape, input)
     shift = None if bias is None else cast(bias, input.dtype)
     axis = -len(normalized_shape)
-    normalise = lambda: op.LayerNormalization(input, scale, shift, axis=axis, epsilon=eps)[0]
-    return _unless_empty(input, normalized_shape, normalise)
+    using = lambda form: lambda: form(input, scale, shift, axis=axis, epsilon=eps)[0]
+    return _normalise(
+        input, math.prod(input.shape[axis:]), using(op.LayerNormalization), using(layer_normalization)
+    )
 
 
 @torch_op("aten::native_layer_norm", trace_only=True, promote=COMMON, keeps_half=True)
@@ -65,16 +75,27 @@ def aten_native_layer_norm(
 def aten_rms_norm(input: TFloat, normalized_shape: Sizes, weight: Value | None, eps: float | None) -> TFloat:
     epsilon = torch.finfo(torch.promote_types(input.dtype, torch.float32)).eps if eps is None else eps
     scale = _or_filled(weight, 1, normalized_shape, input)
-    normalise = lambda: op.RMSNormalization(input, scale, axis=-len(normalized_shape), epsilon=epsilon)
-    return _unless_empty(input, normalized_shape, normalise)
+    axis = -len(normalized_shape)
+    using = lambda form: lambda: form(input, scale, axis=axis, epsilon=epsilon)
+    return _normalise(
+        input, math.prod(input.shape[axis:]), using(op.RMSNormalization), using(rms_normalization)
+    )
 
 
-def _by_instance(x: Value, *affine: Value, eps: float) -> Value:
-    return _unless_empty(x, x.shape[2:], lambda: op.InstanceNormalization(x, *affine, epsilon=eps))
-
-
-def _groups(x: Value, count: int) -> Value:
+def _groups(x: Value, count: Size) -> Value:
     return reshape(x, [x.size(0), count, x.size(1) // count * math.prod(x.shape[2:])])
+
+
+def _by_moments(x: Value, count: Size, scale: Value, shift: Value, eps: float) -> Value:
+    """A group norm, as the batch norm of one sample whose channels are the planes of all."""
+    wide, (batch, channels) = at_least(x, torch.float32), x.shape[:2]
+    affine = (op.Tile(cast(y, wide.dtype), [batch]) for y in (scale, shift))
+    statistics = (
+        reshape(op.Expand(y, [channels // count]), [batch * channels])
+        for y in moments(_groups(wide, count), [2])
+    )
+    planes = reshape(wide, [1, batch * channels, math.prod(x.shape[2:])])
+    return cast(reshape(op.BatchNormalization(planes, *affine, *statistics, epsilon=eps), x.shape), x.dtype)
 
 
 @torch_op("aten::group_norm", trace_only=True, promote=COMMON, keeps_half=True)
@@ -82,14 +103,19 @@ def aten_group_norm(
     input: TFloat, num_groups: int, weight: Value | None, bias: Value | None, eps: float
 ) -> TFloat:
     groups, affine = _groups(input, num_groups), _channel_affine(input, weight, bias)
-    if known(input.size(1) == num_groups):
-        return reshape(_by_instance(groups, *affine, eps=eps), input.shape)
-    standard = _by_instance(groups, *_channel_affine(groups, None, None), eps=eps)
-    standard = reshape(standard, input.shape)
-    if weight is None and bias is None:
-        return standard
-    ones, zeros = _channel_affine(input, None, None)
-    return op.BatchNormalization(standard, *affine, zeros, ones, epsilon=0.0)  # Mul and Add in one pass
+
+    def by_kernel() -> Value:
+        if known(input.size(1) == num_groups):
+            return reshape(op.InstanceNormalization(groups, *affine, epsilon=eps), input.shape)
+        standard = op.InstanceNormalization(groups, *_channel_affine(groups, None, None), epsilon=eps)
+        standard = reshape(standard, input.shape)
+        if weight is None and bias is None:
+            return standard
+        ones, zeros = _channel_affine(input, None, None)
+        return op.BatchNormalization(standard, *affine, zeros, ones, epsilon=0.0)  # Mul and Add in one pass
+
+    written_out = lambda: _by_moments(input, num_groups, *affine, eps)
+    return _normalise(input, groups.size(2), by_kernel, written_out, _LANES)
 
 
 @torch_op("aten::native_group_norm", trace_only=True, promote=COMMON, keeps_half=True)
@@ -111,7 +137,7 @@ def aten_native_group_norm(
 
 def _batch_moments(x: Value) -> tuple[Value, ...]:
     axes = [0, *range(2, x.rank)]
-    wide = x if x.dtype == torch.float64 else cast(x, torch.float32)
+    wide = at_least(x, torch.float32)
     return tuple(cast(op.Squeeze(moment, axes), x.dtype) for moment in moments(wide, axes))
 
 
@@ -149,7 +175,10 @@ def aten_instance_norm(
 ) -> TFloat:
     if not use_input_stats:
         return aten_batch_norm(input, weight, bias, running_mean, running_var, False, momentum, eps)
-    return _by_instance(input, *_channel_affine(input, weight, bias), eps=eps)
+    affine = _channel_affine(input, weight, bias)
+    by_kernel = lambda: op.InstanceNormalization(input, *affine, epsilon=eps)
+    written_out = lambda: _by_moments(input, input.size(1), *affine, eps)
+    return _normalise(input, math.prod(input.shape[2:]), by_kernel, written_out, _LANES)
 
 
 @torch_op(
@@ -214,4 +243,4 @@ def aten_native_batch_norm_with_updates(
 def aten_weight_norm(v: TFloat, g: TFloat, dim: int) -> TFloat:
     """A `dim` of -1 stands for none: the norm is that of the whole tensor."""
     axes = [axis for axis in range(v.rank) if dim == -1 or axis != dim % v.rank]
-    return v * (g / op.Sqrt(op.ReduceSum(v * v, axes) if axes else v * v))
+    return v * (g / op.Sqrt(total(v * v, axes, keepdim=True)))

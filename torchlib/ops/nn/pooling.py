@@ -30,7 +30,8 @@ from torchlib.authoring import (
     size_max,
     torch_op,
 )
-from torchlib.graph.compositions.pooling import is_all_finite, is_feature_map
+from torchlib.graph.compositions.pooling import is_feature_map
+from torchlib.graph.numerics import is_all_finite
 from torchlib.graph.windows import sliding, spans, window_maxima, window_sizes, window_sums
 
 _FEW_WINDOWS = 64

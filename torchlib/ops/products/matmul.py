@@ -21,6 +21,7 @@ from torchlib.authoring import (
     torch_op,
 )
 from torchlib.ops.products.einsum import aten_einsum
+from torchlib.ops.reductions.axes import total
 
 one_to_one(
     __name__,
@@ -84,8 +85,7 @@ def aten_vdot(self: TNumber, other: TNumber) -> TNumber:
 
 @torch_op("aten::linalg_vecdot", trace_only=True, promote=COMMON)
 def aten_linalg_vecdot(x: TInexact, y: TInexact, dim: int = -1) -> TInexact:
-    products = x.conj() * y
-    return op.ReduceSum(products, [dim % products.rank], keepdims=0) if products.rank else products
+    return total(x.conj() * y, dim)
 
 
 @torch_op("aten::kron", trace_only=True, promote=COMMON, keeps_half=True)

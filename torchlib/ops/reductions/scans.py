@@ -27,6 +27,7 @@ from torchlib.authoring import (
     torch_op,
 )
 from torchlib.graph.scanning import Combine, lanes, scan, scan_in_order
+from torchlib.graph.tensors import at_least
 from torchlib.ops.reductions.axes import at_least_1d, reduce
 from torchlib.ops.reductions.norms import finite_peak
 
@@ -38,7 +39,7 @@ _TILE = 8
 
 def _as_accumulator(x: Value) -> Value:
     """PyTorch keeps a running float32 total in float64."""
-    return x if x.dtype in dtypes.INTS else cast(x, torch.promote_types(x.dtype, torch.float64))
+    return x if x.dtype in dtypes.INTS else at_least(x, torch.float64)
 
 
 def _running_sum(x: Value, axis: int) -> Value:

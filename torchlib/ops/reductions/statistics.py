@@ -5,7 +5,9 @@ from typing import Any
 
 import torch
 
-from torchlib.authoring import COMMON, Scalar, TInexact, Value, cast, op, torch_op
+from torchlib.authoring import COMMON, Scalar, TInexact, Value, aten, branch, builder, cast, op, torch_op
+from torchlib.graph.numerics import is_all_finite
+from torchlib.graph.tensors import at_least
 from torchlib.ops.reductions.axes import Dim, average, axes_of, count_along, total
 from torchlib.ops.reductions.norms import squared
 
@@ -20,8 +22,17 @@ def _moments(x: Value, dim: Dim, correction: Any, keepdim: bool) -> tuple[Value,
     return variance, mean if keepdim else op.Squeeze(mean, axes_of(x, dim))
 
 
-def _register(name: str, results: Callable[[Value, Value], Any]) -> None:
-    """The three forms of an op, whose `results` follow from the variance and the mean."""
+def _without_overflow(x: Value, compute: Callable[[Value], Sequence[Value]]) -> Sequence[Value]:
+    """PyTorch squares in float64. That is needed only where float32 has overflowed."""
+    results = compute(x)
+    if builder().target == "onnx" or x.dtype.to_real() == torch.float64:
+        return results
+    again = lambda: [cast(y, like.dtype) for y, like in zip(compute(at_least(x, torch.float64)), results)]
+    return branch(is_all_finite(results[0]), lambda: results, again)
+
+
+def _register(name: str, finish: Callable[[Value], Value], with_mean: bool) -> None:
+    """The three forms of an op, whose first result follows from the variance."""
 
     def statistic(
         self: TInexact,
@@ -29,20 +40,24 @@ def _register(name: str, results: Callable[[Value, Value], Any]) -> None:
         unbiased: bool = True,
         correction: Scalar | None = None,
         keepdim: bool = False,
-    ) -> TInexact:
-        return results(*_moments(self, dim, unbiased if correction is None else correction, keepdim))
+    ) -> Any:
+        def compute(x: Value) -> list[Value]:
+            variance, mean = _moments(x, dim, unbiased if correction is None else correction, keepdim)
+            return [finish(variance), *[mean] * with_mean]
+
+        results = _without_overflow(self, compute)
+        return tuple(results) if with_mean else results[0]
 
     statistic.__name__ = f"aten_{name}"
     forms = [f"aten::{name}{form}" for form in ("", ".dim", ".correction")]
     torch_op(forms, trace_only=True, promote=COMMON)(statistic)
 
 
-_register("var", lambda variance, _: variance)
-_register("std", lambda variance, _: op.Sqrt(variance))
-_register("var_mean", lambda variance, mean: (variance, mean))
-_register("std_mean", lambda variance, mean: (op.Sqrt(variance), mean))
+for _name, _finish in {"var": op.Identity, "std": op.Sqrt}.items():
+    _register(_name, _finish, with_mean=False)
+    _register(f"{_name}_mean", _finish, with_mean=True)
 
 
 @torch_op("prims::var", trace_only=True, promote=COMMON)
 def prims_var(inp: TInexact, dims: Sequence[int] | None, correction: float = 1) -> TInexact:
-    return _moments(inp, dims, correction, keepdim=False)[0]
+    return aten.var.correction(inp, dims, correction=correction)

@@ -27,6 +27,7 @@ from torchlib.authoring import (
     size_max,
     size_min,
 )
+from torchlib.graph.tensors import largest_divisor
 from torchlib.graph.value import Complex
 
 _LONGEST_DIRECT = 96
@@ -183,7 +184,7 @@ def _static_factors(n: int) -> tuple[list[int], bool]:
     """Factors that are about equal, and whether the last is small enough for one product."""
     factors = []
     while n > _LONGEST_DIRECT:
-        radix = max(d for d in range(1, min(math.isqrt(n), _LARGEST_RADIX) + 1) if n % d == 0)
+        radix = largest_divisor(n, min(math.isqrt(n), _LARGEST_RADIX))
         if radix == 1:
             break
         factors.append(radix)
@@ -193,9 +194,7 @@ def _static_factors(n: int) -> tuple[list[int], bool]:
 
 def _dynamic_factors(n: Value) -> tuple[list[Value], Value]:
     """The two factors nearest to each other, and whether their matrices are cheap to make on every run."""
-    candidates = iota(cast(op.Sqrt(cast(n, torch.float64)), torch.int64)) + 1
-    divisors = op.Where(n % candidates == 0, candidates, 1)
-    radix = cast(op.ReduceMax(cast(divisors, torch.int32), keepdims=0), torch.int64)
+    radix = largest_divisor(n, cast(op.Sqrt(cast(n, torch.float64)), torch.int64))
     return [radix, n / radix], n / radix <= size_min(size_max(16 * radix, 128), 2048)
 
 
