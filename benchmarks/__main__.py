@@ -13,12 +13,12 @@ import torch
 from benchmarks import export_time, run_time
 from benchmarks.models import REAL_MODELS, VARIED_MODELS
 
-SECTIONS: dict[str, tuple[Callable[[str], dict[str, Any]], Iterable[str]]] = {
-    "export": (export_time.export, REAL_MODELS | VARIED_MODELS),
-    "workloads": (run_time.workload, run_time.WORKLOADS),
-    "models": (run_time.model, REAL_MODELS),
+SECTIONS: dict[str, tuple[Callable[[str], dict[str, Any]], Iterable[str], str]] = {
+    "export": (export_time.export, REAL_MODELS | VARIED_MODELS, "faster than stock"),
+    "workloads": (run_time.workload, run_time.WORKLOADS, "large"),
+    "models": (run_time.model, REAL_MODELS, "faster than stock"),
 }
-SPEED_UP = "faster than stock"
+"""How to measure a row, the rows' names, and the column to chart."""
 
 
 def print_row(*cells: Any) -> None:
@@ -32,7 +32,7 @@ def print_row(*cells: Any) -> None:
 
 def table(section: str, only: list[str]) -> dict[str, float]:
     """Print a section, and return its speed-ups."""
-    measure, names = SECTIONS[section]
+    measure, names, charted = SECTIONS[section]
     rows: dict[str, dict[str, Any]] = {}
     for name in (name for name in names if not only or any(part in name for part in only)):
         torch.manual_seed(0)
@@ -47,7 +47,7 @@ def table(section: str, only: list[str]) -> dict[str, float]:
     ]
     print_row("geometric mean", *(statistics.geometric_mean(column) if column else "" for column in columns))
     print()
-    return {name: row[SPEED_UP] for name, row in rows.items() if row[SPEED_UP]}
+    return {name: row[charted] for name, row in rows.items() if row[charted]}
 
 
 def chart(sections: dict[str, dict[str, float]]) -> str:

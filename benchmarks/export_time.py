@@ -1,6 +1,7 @@
 """How long exports take, and how much memory."""
 
 import compileall
+import contextlib
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ import torch
 
 import torchlib
 from benchmarks.models import REAL_MODELS, VARIED_MODELS
-from benchmarks.timing import best_times, checked_runner, stock, with_table
+from benchmarks.timing import best_times, checked_runner, stock, torchscript, with_table
 from torchlib.exporter.dynamic_shapes import without_names
 
 Row = dict[str, Any]
@@ -29,6 +30,8 @@ def export(name: str) -> Row:
     quick = {"torchlib": timed(torchlib.export)}
     quick["capture"] = lambda: torch.export.export(model, args, dynamic_shapes=without_names(shapes))
     times = best_times(quick, 0, 2) | best_times({"stock": timed(stock), "table": timed(with_table)}, 0, 1)
+    with contextlib.suppress(Exception):
+        times |= best_times({"tracer": lambda: torchscript(model, args)}, 0, 2)
     other = case.inputs(3, 11)
     expected = model(*other)
     for exporter in (torchlib.export, with_table):
@@ -38,6 +41,7 @@ def export(name: str) -> Row:
         "stock s": times["stock"],
         "faster than stock": times["stock"] / times["torchlib"],
         "of torch.export": times["torchlib"] / times["capture"],
+        "of TorchScript": times["torchlib"] / times["tracer"] if "tracer" in times else None,
         "table of stock": times["table"] / times["stock"],
     }
 

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import importlib
 import pkgutil
 import tempfile
@@ -25,21 +26,38 @@ WORKLOADS = {
 _FUSED = ("FusedConv", "FusedGemm", "FusedMatMul", "LayerNorm", "Gelu")
 
 
+def _dynamic_shapes(large: Any, small: Any) -> list[dict[int, Any]]:
+    differing = lambda a, b: (axis for axis in range(a.dim()) if a.size(axis) != b.size(axis))
+    return [dict.fromkeys(differing(a, b), torch.export.Dim.DYNAMIC) for a, b in zip(large, small)]
+
+
 def workload(name: str) -> Row:
     """Stock has no figure where it fails to export or gives a wrong result."""
-    function, args = WORKLOADS[name]()
-    model = function.eval() if isinstance(function, torch.nn.Module) else Function(function)
-    eager = torch.no_grad()(lambda: model(*args))
-    rivals = {"torchlib": checked_runner(torchlib.export(model, args), args, eager())}
-    with contextlib.suppress(Exception):
-        rivals["stock"] = checked_runner(stock(model, args), args, eager())
-    # Apart from eager, which would leave the caches cold for whichever rival ran next.
-    times = best_times(rivals, 0.5) | best_times({"eager": eager}, 0.15)
-    return {
-        "torchlib ms": 1000 * times["torchlib"],
-        "faster than stock": times["stock"] / times["torchlib"] if "stock" in times else None,
-        "of eager": times["torchlib"] / times["eager"],
-    }
+    function, large = WORKLOADS[name](max)
+    small = WORKLOADS[name](min)[1]
+    model, shapes = function, _dynamic_shapes(large, small)
+    if not isinstance(function, torch.nn.Module):
+        model, shapes = Function(function), [tuple(shapes)]
+    eager = torch.no_grad()(model.eval())
+
+    @functools.cache
+    def exported(exporter: Any, size: str | None) -> torch.onnx.ONNXProgram:
+        """For one size, or else dynamic."""
+        return exporter(model, large if size == "large" else small, dynamic_shapes=None if size else shapes)
+
+    row = {}
+    for size, args in {"large": large, "small": small}.items():
+        for column, fixed in ((size, size), (f"{size}, dynamic", None)):
+            rivals = {"torchlib": checked_runner(exported(torchlib.export, fixed), args, eager(*args))}
+            with contextlib.suppress(Exception):
+                rivals["stock"] = checked_runner(exported(stock, fixed), args, eager(*args))
+            times = best_times(rivals, 0.4 if size == "large" else 0.1)
+            row[column] = times["stock"] / times["torchlib"] if "stock" in times else None
+            if column == "large":
+                ours = times["torchlib"]
+    # Apart from the rivals, since it would leave the caches cold for whichever ran next.
+    theirs = best_times({"": lambda: eager(*large)}, 0.15)[""]
+    return row | {"large, ms": 1000 * ours, "large, of eager": ours / theirs}
 
 
 @torch.no_grad()

@@ -1,4 +1,4 @@
-"""Timing rivals fairly: in turns, on one thread, by processor time."""
+"""Timing rivals fairly: in turns, on one thread, by the best of many rounds."""
 
 import contextlib
 import io
@@ -16,12 +16,12 @@ import torchlib
 
 def best_times(rivals: Mapping[str, Callable[[], Any]], seconds: float, least: int = 3) -> dict[str, float]:
     """Each rival's best, over rounds that last about `seconds` in all."""
-    best, started, rounds = dict.fromkeys(rivals, float("inf")), time.process_time(), 0
-    while rounds < least or time.process_time() - started < seconds:
+    best, started, rounds = dict.fromkeys(rivals, float("inf")), time.perf_counter(), 0
+    while rounds < least or time.perf_counter() - started < seconds:
         for name, run in rivals.items():
-            before = time.process_time()
+            before = time.perf_counter()
             run()
-            best[name] = min(best[name], time.process_time() - before)
+            best[name] = min(best[name], time.perf_counter() - before)
         rounds += 1
     return best
 
@@ -34,6 +34,11 @@ def stock(*args: Any, **options: Any) -> torch.onnx.ONNXProgram:
 
 def with_table(*args: Any, **options: Any) -> torch.onnx.ONNXProgram:
     return stock(*args, custom_translation_table=torchlib.translation_table(), **options)
+
+
+def torchscript(model: torch.nn.Module, args: Any) -> None:
+    """The deprecated exporter, which always writes a file. It is spared the weights."""
+    stock(model, args, io.BytesIO(), dynamo=False, export_params=False)
 
 
 def session(model: bytes | str, optimised_path: str = "") -> onnxruntime.InferenceSession:

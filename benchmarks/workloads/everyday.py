@@ -9,8 +9,16 @@ def _causal_attention(q, k, v):
     return F.scaled_dot_product_attention(q, k, v, is_causal=True)
 
 
-def _heads(*shape):
-    return tuple(randn(shape) for _ in range(3))
+def _heads(n):
+    return tuple(randn(2, 8, n(256, 16), 64) for _ in range(3))
+
+
+def _tokens(n):
+    return (randn(n(8, 2), n(128, 8), 768),)
+
+
+def _maps(n):
+    return (randn(n(4, 2), 64, n(56, 14), n(56, 14)),)
 
 
 def _swap_halves(x):
@@ -23,27 +31,37 @@ def _excite(x, weight):
 
 
 WORKLOADS = {
-    "attention": lambda: (F.scaled_dot_product_attention, _heads(2, 8, 256, 64)),
-    "attention, causal and short": lambda: (_causal_attention, _heads(1, 4, 16, 32)),
-    "layer_norm": lambda: (nn.LayerNorm(768), (randn(8, 128, 768),)),
-    "batch_norm": lambda: (nn.BatchNorm2d(64), (randn(4, 64, 56, 56),)),
-    "softmax": lambda: (lambda x: x.softmax(-1), (randn(8, 256, 256),)),
-    "embedding": lambda: (nn.Embedding(8000, 256), (randint(8000, (16, 256)),)),
-    "gather": lambda: (lambda x, i: x.gather(1, i), (randn(512, 1024), randint(1024, (512, 256)))),
-    "index_select": lambda: (lambda x, i: x.index_select(1, i), (randn(512, 1024), randint(1024, (256,)))),
-    "masked_fill": lambda: (
-        lambda x, mask: x.masked_fill(mask, -1e9),
-        (randn(2, 8, 256, 256), torch.ones(256, 256).triu(1) > 0),
+    "attention": lambda n: (F.scaled_dot_product_attention, _heads(n)),
+    "attention, causal": lambda n: (_causal_attention, _heads(n)),
+    "layer_norm": lambda n: (nn.LayerNorm(768), _tokens(n)),
+    "batch_norm": lambda n: (nn.BatchNorm2d(64), _maps(n)),
+    "softmax": lambda n: (lambda x: x.softmax(-1), (randn(8, n(256, 32), n(256, 32)),)),
+    "embedding": lambda n: (nn.Embedding(8000, 256), (randint(8000, (n(16, 2), n(256, 16))),)),
+    "gather": lambda n: (
+        lambda x, i: x.gather(1, i),
+        (randn(n(512, 8), 1024), randint(1024, (n(512, 8), 256))),
     ),
-    "where, broadcast": lambda: (torch.where, (randn(16, 256, 1) > 0, randn(16, 256, 256), randn(256))),
-    "chunk and cat": lambda: (_swap_halves, (randn(8, 8, 256, 64),)),
-    "reflection pad": lambda: (nn.ReflectionPad2d(1), (randn(4, 64, 56, 56),)),
-    "tril": lambda: (torch.tril, (randn(16, 256, 256),)),
-    "topk": lambda: (lambda x: x.topk(50), (randn(16, 32000),)),
-    "mean of tokens": lambda: (lambda x: x.mean(1), (randn(16, 128, 768),)),
-    "var": lambda: (lambda x: x.var(-1), (randn(8, 128, 768),)),
-    "nearest resize": lambda: (nn.Upsample(scale_factor=2), (randn(1, 64, 64, 64),)),
-    "avg_pool2d": lambda: (nn.AvgPool2d(2), (randn(4, 64, 56, 56),)),
-    "squeeze and excite": lambda: (_excite, (randn(4, 64, 56, 56), randn(64, 64))),
-    "GRU": lambda: (nn.GRU(128, 128, batch_first=True), (randn(8, 32, 128),)),
+    "index_select": lambda n: (
+        lambda x, i: x.index_select(1, i),
+        (randn(n(512, 16), 1024), randint(1024, (n(256, 32),))),
+    ),
+    "masked_fill": lambda n: (
+        lambda x, mask: x.masked_fill(mask, -1e9),
+        (randn(2, 8, n(256, 32), n(256, 32)), torch.ones(n(256, 32), n(256, 32)).triu(1) > 0),
+    ),
+    "where, broadcast": lambda n: (
+        torch.where,
+        (randn(n(16, 2), n(256, 16), 1) > 0, randn(n(16, 2), n(256, 16), 256), randn(256)),
+    ),
+    "chunk and cat": lambda n: (_swap_halves, (randn(n(8, 2), 8, n(256, 16), 64),)),
+    "reflection pad": lambda n: (nn.ReflectionPad2d(1), _maps(n)),
+    "tril": lambda n: (torch.tril, (randn(16, n(256, 32), n(256, 32)),)),
+    "topk": lambda n: (lambda x: x.topk(50), (randn(n(16, 2), n(32000, 4000)),)),
+    "mean of tokens": lambda n: (lambda x: x.mean(1), _tokens(n)),
+    "var": lambda n: (lambda x: x.var(-1), _tokens(n)),
+    "nearest resize": lambda n: (nn.Upsample(scale_factor=2), _maps(n)),
+    "avg_pool2d": lambda n: (nn.AvgPool2d(2), _maps(n)),
+    "max_pool2d": lambda n: (nn.MaxPool2d(3, 2, 1), _maps(n)),
+    "squeeze and excite": lambda n: (_excite, (*_maps(n), randn(64, 64))),
+    "GRU": lambda n: (nn.GRU(128, 128, batch_first=True), (randn(n(16, 2), 32, 128),)),
 }

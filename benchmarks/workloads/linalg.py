@@ -14,12 +14,15 @@ def _square_root(a):
 
 
 WORKLOADS = {
-    "det 4x4 batched": lambda: (torch.linalg.det, (_covariances(16384, 4, 4),)),
-    "logdet 16x16 batched": lambda: (torch.logdet, (_covariances(1024, 16, 16) / 16,)),
-    "inv 4x4 batched": lambda: (torch.linalg.inv, (_covariances(8192, 4, 4),)),
-    "inv 256": lambda: (torch.linalg.inv, (_covariances(256, 256),)),
-    "cholesky 4x4 batched": lambda: (torch.linalg.cholesky, (_covariances(16384, 4, 4),)),
-    "eigh 256": lambda: (_square_root, (_covariances(256, 256),)),
-    "pinv 4x3 batched": lambda: (torch.linalg.pinv, (torch.randn(1024, 4, 3) + 8 * torch.eye(4, 3),)),
-    "matrix_exp 256": lambda: (torch.linalg.matrix_exp, (torch.randn(256, 256) / 16,)),
+    "det 4x4 batched": lambda n: (torch.linalg.det, (_covariances(n(16384, 64), 4, 4),)),
+    "logdet 16x16 batched": lambda n: (torch.logdet, (_covariances(n(1024, 32), 16, 16) / 16,)),
+    "inv 4x4 batched": lambda n: (torch.linalg.inv, (_covariances(n(8192, 64), 4, 4),)),
+    "inv": lambda n: (torch.linalg.inv, (_covariances(n(256, 32), n(256, 32)),)),
+    "cholesky 4x4 batched": lambda n: (torch.linalg.cholesky, (_covariances(n(16384, 64), 4, 4),)),
+    "eigh": lambda n: (_square_root, (_covariances(n(256, 32), n(256, 32)),)),
+    "pinv 4x3 batched": lambda n: (
+        torch.linalg.pinv,
+        (torch.randn(n(1024, 64), 4, 3) + 8 * torch.eye(4, 3),),
+    ),
+    "matrix_exp": lambda n: (torch.linalg.matrix_exp, (torch.randn(n(256, 32), n(256, 32)) / 16,)),
 }

@@ -7,10 +7,11 @@ from torch import nn
 R = torch.randn
 
 
-def _bags(mode: str) -> tuple[nn.Module, tuple[torch.Tensor, ...]]:
-    offsets = torch.randint(40_000, (2000,)).sort().values
+def _bags(count: int) -> tuple[nn.Module, tuple[torch.Tensor, ...]]:
+    bags = nn.EmbeddingBag(10_000, 64)
+    offsets = torch.randint(20 * count, (count,)).sort().values
     offsets[0] = 0
-    return nn.EmbeddingBag(10_000, 64, mode=mode), (torch.randint(10_000, (40_000,)), offsets)
+    return bags, (torch.randint(10_000, (20 * count,)), offsets)
 
 
 def _einsum(equation: str, *shapes: tuple[int, ...]) -> tuple[object, tuple[torch.Tensor, ...]]:
@@ -18,20 +19,24 @@ def _einsum(equation: str, *shapes: tuple[int, ...]) -> tuple[object, tuple[torc
 
 
 WORKLOADS = {
-    "EmbeddingBag, ragged mean": lambda: _bags("mean"),
-    "EmbeddingBag, rows of a matrix": lambda: (
+    "EmbeddingBag, ragged mean": lambda n: _bags(n(2000, 16)),
+    "EmbeddingBag, rows of a matrix": lambda n: (
         nn.EmbeddingBag(10_000, 64, mode="sum"),
-        (torch.randint(10_000, (2000, 20)),),
+        (torch.randint(10_000, (n(2000, 16), 20)),),
     ),
-    "einsum, channel mixing": lambda: _einsum("oi,bihw->bohw", (32, 32), (8, 32, 64, 64)),
-    "einsum, three operands": lambda: _einsum("ij,jk,bk->bi", (512, 512), (512, 512), (16, 512)),
-    "attention, masked": lambda: (
+    "einsum, channel mixing": lambda n: _einsum(
+        "oi,bihw->bohw", (32, 32), (n(8, 2), 32, n(64, 16), n(64, 16))
+    ),
+    "einsum, three operands": lambda n: _einsum(
+        "ij,jk,bk->bi", *[(n(512, 64), n(512, 64))] * 2, (n(16, 4), n(512, 64))
+    ),
+    "attention, masked": lambda n: (
         F.scaled_dot_product_attention,
-        (R(4, 8, 256, 64), R(4, 8, 256, 64), R(4, 8, 256, 64), R(4, 1, 256, 256) > -1),
+        (*(R(n(4, 2), 8, n(256, 16), 64) for _ in range(3)), R(n(4, 2), 1, n(256, 16), n(256, 16)) > -1),
     ),
-    "attention, grouped heads, one query": lambda: (
+    "attention, grouped heads, one query": lambda n: (
         lambda q, k, v: F.scaled_dot_product_attention(q, k, v, enable_gqa=True),
-        (R(4, 32, 1, 64), R(4, 8, 1024, 64), R(4, 8, 1024, 64)),
+        (R(n(4, 2), 32, 1, 64), *(R(n(4, 2), 8, n(1024, 32), 64) for _ in range(2))),
     ),
-    "LSTM, bidirectional": lambda: (nn.LSTM(128, 128, 2, bidirectional=True), (R(64, 8, 128),)),
+    "LSTM, bidirectional": lambda n: (nn.LSTM(128, 128, 2, bidirectional=True), (R(32, n(16, 2), 128),)),
 }

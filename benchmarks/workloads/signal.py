@@ -20,13 +20,20 @@ def _rfft(x):
     return torch.view_as_real(torch.fft.rfft(x))
 
 
+def _rfft2(x):
+    return torch.view_as_real(torch.fft.rfft2(x))
+
+
 WORKLOADS = {
-    "rfft2_56": lambda: (lambda x: torch.view_as_real(torch.fft.rfft2(x)), (torch.randn(4, 64, 56, 56),)),
-    "global_filter_64": lambda: (_global_filter, (torch.randn(4, 32, 64, 64), torch.randn(32, 64, 33))),
-    "rfft_4096": lambda: (_rfft, (torch.randn(256, 4096),)),
-    "rfft_prime_5003": lambda: (_rfft, (torch.randn(16, 5003),)),
-    "stft_400": lambda: (_spectrogram(400, 160), (torch.randn(1, 480_000),)),
-    "stft_1024": lambda: (_spectrogram(1024, 256), (torch.randn(2, 160_000),)),
-    "istft_512": lambda: (_waveform, (torch.randn(2, 257, 600, 2),)),
-    "lgamma": lambda: (torch.lgamma, (torch.rand(512, 512) * 20,)),
+    "rfft2, 56x56": lambda n: (_rfft2, (torch.randn(n(256, 4), 56, 56),)),
+    "global filter, 64x64": lambda n: (
+        _global_filter,
+        (torch.randn(n(16, 2), 8, 64, 64), torch.randn(8, 64, 33)),
+    ),
+    "rfft, a power of two": lambda n: (_rfft, (torch.randn(n(256, 8), n(4096, 512)),)),
+    "rfft, 5003": lambda n: (_rfft, (torch.randn(n(16, 2), 5003),)),
+    "stft, 400": lambda n: (_spectrogram(400, 160), (torch.randn(1, n(480_000, 8000)),)),
+    "stft, 1024": lambda n: (_spectrogram(1024, 256), (torch.randn(2, n(160_000, 4000)),)),
+    "istft, 512": lambda n: (_waveform, (torch.randn(2, 257, n(600, 16), 2),)),
+    "lgamma": lambda n: (torch.lgamma, (torch.rand(n(512, 16), 512) * 20,)),
 }

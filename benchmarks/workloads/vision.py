@@ -4,8 +4,8 @@ from torch import nn, randn
 from torch.nn import functional as F
 
 
-def resize(shape, size, **options):
-    return lambda: (lambda x: F.interpolate(x, size, **options), (randn(shape),))
+def maps(n, channels=64):
+    return (randn(n(4, 2), channels, n(64, 12), n(64, 12)),)
 
 
 def conv_block(inputs, channels):
@@ -14,7 +14,7 @@ def conv_block(inputs, channels):
     )
 
 
-def small_cnn():
+def small_cnn(n):
     model = nn.Sequential(
         conv_block(3, 32),
         nn.MaxPool2d(2),
@@ -23,16 +23,16 @@ def small_cnn():
         conv_block(32, 16),
         nn.AdaptiveAvgPool2d(1),
     ).eval()
-    return model, (randn(1, 3, 128, 128),)
+    return model, (randn(1, 3, n(128, 32), n(128, 32)),)
 
 
 WORKLOADS = {
-    "bicubic resize": resize((1, 32, 64, 64), (128, 128), mode="bicubic"),
-    "bilinear resize": resize((1, 64, 64, 64), (128, 128), mode="bilinear"),
-    "F.unfold": lambda: (lambda x: F.unfold(x, 3, padding=1), (randn(2, 64, 56, 56),)),
-    "pixel_shuffle": lambda: (nn.PixelShuffle(2), (randn(4, 64, 64, 64),)),
-    "pixel_unshuffle": lambda: (nn.PixelUnshuffle(2), (randn(4, 64, 64, 64),)),
-    "group_norm": lambda: (nn.GroupNorm(32, 128).eval(), (randn(4, 128, 64, 64),)),
-    "adaptive_avg_pool2d": lambda: (nn.AdaptiveAvgPool2d(7), (randn(4, 256, 30, 30),)),
+    "bicubic resize": lambda n: (nn.Upsample(scale_factor=2, mode="bicubic"), maps(n, 8)),
+    "bilinear resize": lambda n: (nn.Upsample(scale_factor=2, mode="bilinear"), maps(n, 16)),
+    "F.unfold": lambda n: (lambda x: F.unfold(x, 3, padding=1), maps(n, 32)),
+    "pixel_shuffle": lambda n: (nn.PixelShuffle(2), maps(n)),
+    "pixel_unshuffle": lambda n: (nn.PixelUnshuffle(2), maps(n)),
+    "group_norm": lambda n: (nn.GroupNorm(32, 128), maps(n, 128)),
+    "adaptive_avg_pool2d": lambda n: (nn.AdaptiveAvgPool2d(7), maps(n)),
     "small CNN": small_cnn,
 }
