@@ -78,6 +78,11 @@ def test_deviations_whose_squares_overflow():
     assert_matches(f, (randn(3, 500),), (randn(3, 500) * 3e18,), (randn(3, 500) * 1e25,), tolerance=1e-4)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_moments_keep_half_precision(dtype):
+    assert_matches(lambda x: (*torch.var_mean(x, 1), *torch.std_mean(x), x.var()), (randn(3, 50).to(dtype),))
+
+
 def test_scans_of_many_rows_and_of_long_rows():
     def f(x):
         return x.cumsum(1), (1 + x / 50).cumprod(1), x.logcumsumexp(1), *x.round().cummax(1), *x.cummin(1)

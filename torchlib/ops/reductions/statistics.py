@@ -40,13 +40,13 @@ def _register(name: str, finish: Callable[[Value], Value], with_mean: bool) -> N
         unbiased: bool = True,
         correction: Scalar | None = None,
         keepdim: bool = False,
-    ) -> Any:
+    ) -> TInexact:
         def compute(x: Value) -> list[Value]:
             variance, mean = _moments(x, dim, unbiased if correction is None else correction, keepdim)
             return [finish(variance), *[mean] * with_mean]
 
-        results = _without_overflow(self, compute)
-        return tuple(results) if with_mean else results[0]
+        results: Any = _without_overflow(self, compute)
+        return results if with_mean else results[0]
 
     statistic.__name__ = f"aten_{name}"
     forms = [f"aten::{name}{form}" for form in ("", ".dim", ".correction")]
