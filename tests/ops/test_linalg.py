@@ -192,3 +192,19 @@ def test_the_graph_does_not_grow_with_the_matrix():
     function = lambda a: (linalg.inv(a), linalg.cholesky(a), linalg.svd(a))
     small, large = (len(op_types(export(function, (torch.eye(n),)))) for n in (4, 300))
     assert large <= 1.1 * small
+
+
+@pytest.mark.parametrize("n", [2, 3, 4])
+def test_tiny_systems_of_any_condition_and_scale(n):
+    f = lambda a, b: (a.inverse(), torch.linalg.solve(a, b), torch.linalg.solve(a, b.mT, left=False))
+    a, b = torch.randn(5, n, n), torch.randn(5, n, 7)
+    program = export(f, (a, b), [{0: "batch"}] * 2)
+    nearly_singular = torch.ones(5, n, n) + 2e-7 * torch.eye(n)
+    scales = torch.logspace(-15, 15, n)
+    for matrices in (a, a[:0], a * 1e30, a * scales, a * scales[:, None], nearly_singular):
+        inputs = matrices, b[: len(matrices)]
+        for got, wanted in zip(program(*inputs), f(*(x.double() for x in inputs))):
+            torch.testing.assert_close(got, wanted.float(), rtol=1e-6, atol=0)
+    a[3, 1] = a[3, 0]
+    with pytest.raises(Exception, match="singular"):
+        program(a, b)

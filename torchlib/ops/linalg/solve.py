@@ -1,13 +1,14 @@
-"""Inverses, square systems and determinants, all from LU."""
+"""Inverses, square systems and determinants, mostly from LU."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 
 from torchlib.authoring import Value, aten, branch, cast, iota, op, reshape, torch_op
 from torchlib.graph.numerics import anywhere
 from torchlib.graph.value import same_size
+from torchlib.ops.linalg.adjugate import inverse_by_cofactors, is_tiny
 from torchlib.ops.linalg.lu import LU, lu, solve_lu
 from torchlib.ops.linalg.matrices import (
     TMatrix,
@@ -45,9 +46,16 @@ def aten_linalg_inv_ex(A: TMatrix, check_errors: bool = False) -> tuple[TMatrix,
     return result, info
 
 
+def _unless_tiny(a: Value, by_lu: Callable[[], Value], from_inverse: Callable[[Value], Value]) -> Value:
+    if not is_tiny(a):
+        return by_lu()
+    inverted, is_sound = inverse_by_cofactors(a)
+    return branch(is_sound, lambda: narrow(from_inverse(inverted), a), by_lu)
+
+
 @torch_op(("aten::linalg_inv", "aten::inverse"), trace_only=True)
 def aten_linalg_inv(A: TMatrix) -> TMatrix:
-    return aten_linalg_inv_ex(A=A, check_errors=True)[0]
+    return _unless_tiny(A, lambda: aten_linalg_inv_ex(A=A, check_errors=True)[0], op.Identity)
 
 
 @torch_op("aten::_linalg_solve_ex", trace_only=True)
@@ -65,7 +73,12 @@ def aten_linalg_solve_ex(
 
 @torch_op("aten::linalg_solve", trace_only=True)
 def aten_linalg_solve(A: TMatrix, B: TMatrix, left: bool = True) -> TMatrix:
-    return aten_linalg_solve_ex(A=A, B=B, left=left, check_errors=True)[0]
+    def multiply(inverted: Value) -> Value:
+        if holds_vectors(A, B):
+            return op.Squeeze(aten.matmul(inverted, widen(B)[..., None]), [-1])
+        return aten.matmul(inverted, widen(B)) if left else aten.matmul(widen(B), inverted)
+
+    return _unless_tiny(A, lambda: aten_linalg_solve_ex(A=A, B=B, left=left, check_errors=True)[0], multiply)
 
 
 @torch_op("aten::linalg_tensorinv", trace_only=True)
@@ -93,7 +106,7 @@ def _signed_pivots(factors: LU) -> Value:
 def aten_linalg_det_with_factors(A: TMatrix) -> tuple[TMatrix, TMatrix, Value]:
     factors = lu(widen(A))
     if A.dtype == torch.float32:  # the one dtype of ONNX Runtime's Det
-        (determinant,) = unless_empty(A, lambda: [op.Det(A)], zeros(A) + 1)
+        determinant = branch(A.size(-1) > 0, lambda: op.Det(A), lambda: zeros(A) + 1)
     else:
         determinant = narrow(aten.prod.dim_int(_signed_pivots(factors), -1), A)
     return determinant, narrow(factors.packed, A), factors.pivots
