@@ -5,6 +5,7 @@ import functools
 import importlib
 import inspect
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
@@ -17,9 +18,12 @@ from torch import _check as check
 from torch._decomp import decomposition_table
 from torch._ops import HigherOrderOperator, OpOverload
 from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes, is_contiguous_or_false
+from torch._refs.linalg import matrix_norm as traceable_matrix_norm
+from torch._subclasses.fake_impls import get_fast_op_impls as symbolic_fake_kernels
 from torch._subclasses.fake_impls import op_implementations_dict as fake_kernels
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx.experimental import _config as shape_config
+from torch.fx.experimental import proxy_tensor
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.fx.experimental.sym_node import SymNode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
@@ -45,6 +49,8 @@ __all__ = [
     "pytree",
     "set_onnx_exporting_flag",
     "shape_config",
+    "symbolic_fake_kernels",
+    "traceable_matrix_norm",
 ]
 
 
@@ -270,4 +276,20 @@ def memoised_size_arithmetic() -> Iterator[None]:
     names = ("add", "sub", "mul", "eq", "ne", "lt", "le", "gt", "ge", "and_", "or_", "sym_max")
     methods: dict[str, Any] = {f"_{name}": memoised(getattr(SymNode, f"_{name}")) for name in names}
     with mock.patch.multiple(SymNode, **methods):
+        yield
+
+
+@contextlib.contextmanager
+def cheaper_bookkeeping() -> Iterator[None]:
+    """Spare a trace working out each node's memory format, which nothing reads, and its frames anew."""
+    frame = functools.cache(traceback.FrameSummary)  # the nodes share most of their stacks
+
+    def stack(frames: list[dict[str, Any]], skip: int) -> traceback.StackSummary:
+        return traceback.StackSummary(frame(f["filename"], f["line"], f["name"]) for f in frames[skip:][::-1])
+
+    describe = functools.partial(proxy_tensor._extract_tensor_metadata, include_contiguity=False)
+    with (
+        mock.patch.object(proxy_tensor, "_extract_tensor_metadata", describe),
+        mock.patch("torch.utils._traceback._extract_symbolized_tb", stack),
+    ):
         yield

@@ -186,3 +186,22 @@ def test_a_branch_on_emptiness_is_checked_too(is_filled):
     program = assert_matches(total, (torch.randn(3, 2),), (torch.randn(1, 2),), dynamic=[{0: "n"}])
     with pytest.raises(Exception, match=r"exported for .*n > 0"):
         program(torch.randn(0, 2))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: torch.nn.functional.max_pool1d(x, 3, 2, 1, ceil_mode=True),
+        lambda x: torch.linalg.multi_dot([x[0, 0], x[0].T, x[0], x[0].T]),
+        lambda x: x.take_along_dim(x[:1].argsort(1) * 3 - 7, 1),
+        lambda x: (x[0] @ x[0].T).fill_diagonal_(0),
+        lambda x: x[0].clone().fill_diagonal_(7, wrap=True),
+        lambda x: torch.linalg.matrix_norm(x, 1),
+        lambda x: torch.linalg.matrix_norm(x, 2, (0, 2), keepdim=True),
+        lambda x: torch.fake_quantize_per_tensor_affine(x, 0.125, 3, 0, 255),
+        lambda x: torch.fake_quantize_per_tensor_affine(x, torch.tensor(0.5), torch.tensor(3).int(), 0, 255),
+    ],
+)
+def test_ops_whose_own_trace_would_fix_the_sizes(f):
+    inputs = sized((2, 5, 6), (1, 9, 3), (4, 2, 11))
+    assert_matches(f, *inputs, dynamic=[{0: "a", 1: "b", 2: "c"}], tolerance=1e-4)

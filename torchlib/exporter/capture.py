@@ -2,13 +2,16 @@
 
 import contextlib
 import dataclasses
+import gc
 import threading
 import traceback
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from torchlib._torch import (
+    cheaper_bookkeeping,
     contiguity_without_example,
     memoised_size_arithmetic,
     onnx_settings,
@@ -25,6 +28,7 @@ from torchlib.exporter.patches.fakes import repaired_fakes
 from torchlib.exporter.patches.lengths import symbolic_lengths
 from torchlib.exporter.patches.pooling import dynamic_windows
 from torchlib.exporter.patches.recurrent import recurrent_shapes
+from torchlib.exporter.patches.shortcuts import quick_fakes
 
 _TRACING = threading.RLock()
 """PyTorch's tracers keep their state in globals."""
@@ -46,7 +50,9 @@ def capture(
     # Size-oblivious tracing lets a dimension stay dynamic though it is 0 or 1 in the example.
     with (
         tracing(),
+        _fewer_collections(),
         repaired_fakes(),
+        quick_fakes(),
         shape_config.patch(backed_size_oblivious=True),
         recurrent_shapes(),
         symbolic_lengths(),
@@ -59,6 +65,17 @@ def capture(
             except Exception as error:
                 failures.append(error)
     raise CaptureError(f"torch.export cannot capture the model: {_explain(failures[0])}") from failures[0]
+
+
+@contextlib.contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """A trace makes so many objects that Python would spend a tenth of it looking for cycles."""
+    youngest, *older = gc.get_threshold()
+    gc.set_threshold(100 * youngest, *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(youngest, *older)
 
 
 def distinct(example: Any) -> Any:
@@ -115,6 +132,7 @@ def _export(module: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any
         with (
             recording_assumptions(widened) as assumed,
             memoised_size_arithmetic(),
+            cheaper_bookkeeping(),
             contiguity_without_example(),
         ):
             program = torch.export.export(

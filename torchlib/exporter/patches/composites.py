@@ -1,12 +1,14 @@
 """Stand-ins for composite ops that a trace gets wrong, or that stop or narrow it."""
 
-from collections.abc import Callable
+import functools
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from torchlib._torch import check, decomposition_table
+from torchlib._torch import check, decomposition_table, traceable_matrix_norm
 from torchlib.graph import dtypes
 
 aten = torch.ops.aten
@@ -73,7 +75,41 @@ def _kron(a: Tensor, b: Tensor) -> Tensor:
     return (outer * inner).reshape([m * n for m, n in pairs])
 
 
+def _max_pool1d(*args: Any, **kwargs: Any) -> Tensor:
+    """This and those below would fix their inputs' sizes at the example's."""
+    return aten.max_pool1d_with_indices(*args, **kwargs)[0]
+
+
+def _chained_product(tensors: Sequence[Tensor]) -> Tensor:
+    return functools.reduce(torch.matmul, tensors[1:], tensors[0].clone())
+
+
+def _take_along_dim(x: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
+    if dim is None or not x.ndim:
+        return x.take(indices.flatten() if dim is None else indices)
+    check(x.ndim == indices.ndim, lambda: "take_along_dim needs as many dimensions in both tensors")
+    x, indices = x.movedim(dim, -1), indices.movedim(dim, -1)
+    batch = torch.broadcast_shapes(x.shape[:-1], indices.shape[:-1])
+    x, indices = x.expand(*batch, -1).movedim(-1, dim), indices.expand(*batch, -1).movedim(-1, dim)
+    return x.gather(dim, indices % x.shape[dim])
+
+
+def _fill_diagonal_(x: Tensor, fill_value: Any, wrap: bool = False) -> Tensor:
+    check(x.ndim > 1, lambda: "fill_diagonal_ needs at least two dimensions")
+    for size in x.shape if x.ndim > 2 else ():
+        check(size == x.shape[0], lambda: "beyond two dimensions, fill_diagonal_ needs equal sizes")
+    rows, *others = torch.meshgrid([torch.arange(n, device=x.device) for n in x.shape], indexing="ij")
+    rows = rows % (x.shape[1] + 1) if wrap else rows
+    return x.masked_fill_(functools.reduce(operator.and_, (rows == at for at in others)), fill_value)
+
+
 COMPOSITES: dict[Any, Callable[..., Any]] = {
+    aten.max_pool1d.default: _max_pool1d,
+    aten.linalg_multi_dot.default: _chained_product,
+    aten.chain_matmul.default: _chained_product,
+    aten.take_along_dim.default: _take_along_dim,
+    aten.fill_diagonal_.default: _fill_diagonal_,
+    aten.linalg_matrix_norm.default: traceable_matrix_norm,
     aten.multi_margin_loss.default: _multi_margin_loss,
     aten.multilabel_margin_loss_forward.default: _multilabel_margin_loss,
     aten.tensor_split.sections: _tensor_split,

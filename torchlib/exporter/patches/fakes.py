@@ -55,7 +55,14 @@ def _drawn_like(mode: Any, _: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
     return x.new_empty(torch.broadcast_shapes(x.shape, *(y.shape for y in args if y is not None)))
 
 
+def _with_mask(mode: Any, _: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
+    return torch.empty_like(x), torch.empty_like(x, dtype=torch.bool)
+
+
 _REPAIRS = {
+    aten.fake_quantize_per_tensor_affine_cachemask.default: _with_mask,
+    aten.fake_quantize_per_channel_affine_cachemask.default: _with_mask,
+    aten._fake_quantize_per_tensor_affine_cachemask_tensor_qparams.default: _with_mask,
     aten.binomial.default: _drawn_like,
     aten._sample_dirichlet.default: _drawn_like,
     aten.geqrf.default: _geqrf,
