@@ -34,6 +34,7 @@ WORKLOADS = {
     "attention": lambda n: (F.scaled_dot_product_attention, _heads(n)),
     "attention, causal": lambda n: (_causal_attention, _heads(n)),
     "layer_norm": lambda n: (nn.LayerNorm(768), _tokens(n)),
+    "layer_norm of a sum": lambda n: (lambda x, y: F.layer_norm(x + y, [768]), _tokens(n) + _tokens(n)),
     "batch_norm": lambda n: (nn.BatchNorm2d(64), _maps(n)),
     "softmax": lambda n: (lambda x: x.softmax(-1), (randn(8, n(256, 32), n(256, 32)),)),
     "embedding": lambda n: (nn.Embedding(8000, 256), (randint(8000, (n(16, 2), n(256, 16))),)),

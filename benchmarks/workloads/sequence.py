@@ -24,6 +24,8 @@ WORKLOADS = {
         nn.EmbeddingBag(10_000, 64, mode="sum"),
         (torch.randint(10_000, (n(2000, 16), 20)),),
     ),
+    "matrix times vector": lambda n: (torch.mv, (R(n(2048, 32), 512), R(512))),
+    "avg_pool1d": lambda n: (nn.AvgPool1d(25, 1, 12), (R(n(8, 2), 64, n(512, 48)),)),
     "einsum, channel mixing": lambda n: _einsum(
         "oi,bihw->bohw", (32, 32), (n(8, 2), 32, n(64, 16), n(64, 16))
     ),

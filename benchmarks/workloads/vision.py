@@ -29,6 +29,8 @@ def small_cnn(n):
 WORKLOADS = {
     "bicubic resize": lambda n: (nn.Upsample(scale_factor=2, mode="bicubic"), maps(n, 8)),
     "bilinear resize": lambda n: (nn.Upsample(scale_factor=2, mode="bilinear"), maps(n, 16)),
+    "nearest resize, 3-d": lambda n: (nn.Upsample(scale_factor=2), (randn(2, 8, n(16, 4), 32, 32),)),
+    "softmax over channels": lambda n: (nn.Softmax(1), maps(n, 21)),
     "F.unfold": lambda n: (lambda x: F.unfold(x, 3, padding=1), maps(n, 32)),
     "pixel_shuffle": lambda n: (nn.PixelShuffle(2), maps(n)),
     "pixel_unshuffle": lambda n: (nn.PixelUnshuffle(2), maps(n)),

@@ -68,6 +68,13 @@ def test_signed_zeros_survive():
     assert_identical(f, T([True, True, False, True, False, False]), a, a.flip(0))
 
 
+@pytest.mark.parametrize("largest", [2, 5, 9, 37])
+def test_float_remainders_are_exact(largest):
+    x = torch.cat([torch.logspace(-44, largest, 2000), torch.arange(500.0) * 0.3, torch.arange(500.0)])
+    x, y = torch.cat([x, -x]), torch.full((6000,), -1.7)
+    assert_identical(lambda x, y: (x % 0.3, x % -2, x % y, x % (y * inf), y % (x + 9)), x, y)
+
+
 def test_atan2_in_every_quadrant():
     values = T([0.0, -0.0, 1e-30, 1, -2, 3e38, inf, -inf, nan])
     assert_matches(torch.atan2, (values[:, None], values), tolerance=3e-7)
@@ -182,3 +189,25 @@ def test_int64_is_ordered_by_all_its_bits():
     x = T([0, -1, 2**31, 2**31 - 1, 2**32 - 1, -(2**31) - 1, 2**40 + 2**31, 2**40])
     f = lambda a, b: (a.maximum(b), a.minimum(b), a.clamp(5, 2**31 + 5), a.relu())
     assert_matches(f, (x.repeat(8), x.repeat_interleave(8)))
+
+
+def test_where_by_rows_copies_them_exactly():
+    def f(mask, a, b):
+        rows = mask[..., None]
+        others = b, b[0, 0], b[:1, :1], b[..., :1], b[0], b[0, 0, 0]
+        chosen = [torch.where(rows, *pair) for other in others for pair in ((a, other), (other, a))]
+        return (
+            *chosen,
+            torch.where(rows[:, :1], a, b),
+            torch.where(rows[0, 0], a, b),
+            a.half().where(rows, b.half()),
+        )
+
+    def inputs(batch):
+        values = T([-0.0, 0.0, 1, nan, -inf])[torch.randint(5, (2, batch, 30, 40))]
+        return torch.rand(batch, 30) < 0.5, *values
+
+    assert_identical(f, *inputs(4))
+    assert_matches(f, inputs(4), inputs(1), inputs(7), dynamic=[{0: "batch"}] * 3)
+    first = lambda mask, a, b: torch.where(mask[..., None], a, b)
+    assert "Gather" in op_types(assert_matches(first, inputs(4), inputs(0), dynamic=[{0: "batch"}] * 3))

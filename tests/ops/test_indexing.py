@@ -108,3 +108,9 @@ def test_graph_network_with_scatter_mean():
     make = lambda nodes, edges: (R(nodes, 16), randint(nodes, (2, edges)), randint(3, (nodes,)))
     axes = ({0: "nodes"}, {1: "edges"}, {0: "nodes"})
     assert_matches(GraphNetwork().eval(), make(10, 30), make(200, 900), make(1, 0), dynamic=axes)
+
+
+def test_a_few_columns_of_a_long_table():
+    f = lambda x, i: (x[..., [2, 0]], x[..., i], x.long()[..., i], x[..., None][:, :, i.view(1, 2)])
+    inputs = lambda rows: (torch.randn(2, rows, 3) * 9, torch.tensor([-1, 1]))
+    assert_matches(f, inputs(900), inputs(1), inputs(0), dynamic=[{1: "rows"}, None])

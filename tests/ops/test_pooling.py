@@ -97,3 +97,20 @@ def test_windows_and_output_sizes_taken_from_a_dynamic_input():
         )
 
     assert_matches(pools, (randn(2, 3, 4, 5),), (randn(1, 3, 9, 7),), dynamic=PICTURE)
+
+
+@pytest.mark.parametrize("window", [(2,), (5, 1, 2), (3, 2, 1)])
+@pytest.mark.parametrize("ceil_mode", [False, True])
+def test_sequences_with_blocks_of_channels(window, ceil_mode):
+    def f(x):
+        averages = [
+            F.avg_pool1d(x, *window, ceil_mode=ceil_mode, count_include_pad=pad) for pad in (False, True)
+        ]
+        dilated = F.max_pool1d(x[0], *window, dilation=2, ceil_mode=ceil_mode)
+        return *averages, dilated, *F.max_pool1d(x, *window, ceil_mode=ceil_mode, return_indices=True)
+
+    extreme = randn(2, 16, 12)
+    extreme[0, 1, 3], extreme[1, 2] = torch.nan, -torch.inf
+    assert_matches(
+        f, (randn(2, 16, 20),), (randn(1, 16, 301),), (extreme,), dynamic=[{0: "batch", 2: "length"}]
+    )

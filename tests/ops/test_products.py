@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from tests.helpers import assert_matches, op_types
+from tests.helpers import assert_matches, export, op_types
 
 R = torch.randn
 
@@ -86,3 +86,16 @@ def test_bags_of_one_size_need_no_loop(dynamic):
     assert "Loop" not in op_types(
         assert_matches(torch.nn.EmbeddingBag(9, 5).eval(), *inputs, dynamic=dynamic)
     )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.int64, torch.complex64])
+def test_products_with_vectors(dtype):
+    f = lambda a, v: (a @ v, a[0] @ v, v @ v, a[:, :1] @ a[:, 1, :, None], a[:1, :1] @ a[:, 1, :, None])
+    inputs = lambda n: [torch.randint(-4, 5, shape).to(dtype) for shape in ((2, 3, n), (n,))]
+    assert_matches(f, inputs(5), inputs(1), inputs(0), inputs(40), dynamic=[{2: "n"}, {0: "n"}])
+
+
+def test_a_long_dot_product_keeps_its_digits():
+    a, b = torch.rand(2, 3_000_000)
+    (got,) = export(torch.dot, (a, b))(a, b)
+    torch.testing.assert_close(got, (a.double() @ b.double()).float())

@@ -133,3 +133,9 @@ def test_ctc_loss_with_repeats_and_impossible_targets():
 
     targets = tensor([1, 1, 2, 3, 3, 3])
     assert_matches(f, (randn(6, 3, 4), targets, tensor([6, 4, 4]), tensor([3, 0, 3])))
+
+
+def test_softmax_over_the_channels_of_pictures():
+    f = lambda x: (x.softmax(1), x.log_softmax(0), x.half().softmax(-3))
+    others = [(randn(shape),) for shape in [(1, 3, 1, 9), (0, 3, 2, 2), (2, 3, 0, 2)]]
+    assert_matches(f, (randn(2, 3, 4, 5),), *others, dynamic=[{0: "batch", 2: "height", 3: "width"}])

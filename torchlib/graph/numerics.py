@@ -13,7 +13,7 @@ import torch
 
 from torchlib.graph.context import builder, op
 from torchlib.graph.control import branch
-from torchlib.graph.tensors import cast, const
+from torchlib.graph.tensors import broadcast_shape, cast, const, iota, reshape
 from torchlib.graph.value import Complex, Value, same_dims, same_size
 
 _TWICE_ATANH_OF_HALF = (0.99999984, 0.08334481, 0.01237287, 0.00267216)
@@ -88,12 +88,35 @@ def _select_broadcast(condition: Value, a: Value, b: Value) -> Value:
         return select(condition, a, one) * select(condition, one, b)
 
     operands = condition, a, b
-    if any(x.dims is None for x in operands) or a.dtype.itemsize < 4 or all(map(is_small, operands)):
+    if any(x.dims is None for x in operands) or all(map(is_small, operands)):
+        return by_product()
+    if (
+        rows := _select_rows(condition, unexpanded(a), unexpanded(b), broadcast_shape(*operands))
+    ) is not None:
+        return rows
+    if a.dtype.itemsize < 4:
         return by_product()
     extent = lambda x: sum(not same_size(size, 1) for size in unexpanded(x).dims or ())
     chosen, first, second = (~condition, b, a) if extent(b) < extent(a) else operands
     is_safe = op.ReduceSum(op.Reciprocal(unexpanded(first)), keepdims=0) > -math.inf
     return branch(is_safe, lambda: _where_as_given(chosen, first, second), by_product)
+
+
+def _select_rows(condition: Value, a: Value, b: Value, shape: Sequence[Any]) -> Value | None:
+    """Gather copies rows, given a flag for each, and operands that have every row or just one."""
+    aligned = lambda x: [*[1] * (len(shape) - x.rank), *x.shape]
+    flags = aligned(condition)
+    depth = max((at + 1 for at, size in enumerate(flags) if not same_size(size, 1)), default=0)
+    outer, inner = shape[:depth], shape[depth:]
+    is_single = lambda x: same_dims(aligned(x)[:depth], [1] * depth)
+    fits = lambda x: is_single(x) or same_dims(aligned(x)[:depth], outer)
+    if not (inner and same_dims(flags[:depth], outer) and fits(a) and fits(b)):
+        return None
+    count = math.prod(outer)
+    first, second = (reshape(op.Expand(x, inner), [1 if is_single(x) else count, *inner]) for x in (a, b))
+    own = lambda x: 0 if is_single(x) else iota(count)
+    index = op.Where(reshape(condition, [count]), own(a), own(b) + first.size(0))
+    return reshape(op.Gather(op.Concat(first, second, axis=0), index), shape)
 
 
 def unexpanded(x: Value) -> Value:
@@ -144,10 +167,9 @@ def expm1(x: Value) -> Value:
 
 
 def log1p(x: Value) -> Value:
-    """log(1 + x), plus to first order what rounding 1 + x lost. Outside [-0.5, 1] that is negligible."""
+    """log(1 + x), plus what rounding 1 + x lost. Outside [-0.5, 1] that is negligible."""
     near = op.Clip(x, -0.5, 1)
-    rounded = near + 1
-    return (near - (rounded - 1)) / rounded - (0 - op.Log(x + 1))  # subtracting keeps -0.0
+    return near - (near + 1 - 1 - op.Log(x + 1))  # subtracting keeps -0.0
 
 
 def softplus_tail(x: Value) -> Value:

@@ -11,6 +11,7 @@ from torchlib.graph import dtypes
 from torchlib.graph.context import builder, op
 from torchlib.graph.inference import broadcast_dims, onnx_slice, reshaped_dims
 from torchlib.graph.signatures import pack
+from torchlib.graph.summation import total
 from torchlib.graph.tensors import const, is_static, known
 from torchlib.graph.value import INT64_MAX, Value, entries, same_dims, same_size
 
@@ -294,6 +295,22 @@ def _matmul(*operands: Value) -> Value | None:
 
     reordered = [*map(cast_first, operands)] if builder().target == "onnxruntime" else operands
     return None if all(map(operator.is_, reordered, operands)) else op.MatMul(*reordered)
+
+
+@rewrite("MatMul")
+def _times_vector(a: Value, b: Value) -> Value | None:
+    """ONNX Runtime would take each dot product alone and unvectorised, which is 7 to 90 times as slow."""
+    if builder().target != "onnxruntime" or not a.dims or not b.dims:
+        return None
+    if b.rank == 1 < a.rank:
+        return op.Squeeze(a @ b[:, None], [a.rank - 1])
+    if a.dtype not in dtypes.WIDE_FLOATS:
+        return None
+    if a.rank == b.rank == 1:
+        return total(a * b, [0])
+    if a.rank == b.rank > 2 and same_size(a.dims[-2], 1) and same_size(b.dims[-1], 1):
+        return total(a * op.Unsqueeze(op.Squeeze(b, [b.rank - 1]), [b.rank - 2]), [a.rank - 1], keepdim=True)
+    return None
 
 
 @rewrite("Concat")

@@ -15,19 +15,23 @@ from torchlib.authoring import (
     TSignedInt,
     TUnsignedInt,
     Value,
+    branch,
     broadcast,
+    builder,
     cast,
     loop,
     op,
     torch_op,
 )
-from torchlib.graph.numerics import anywhere, indicator, trunc, unit
+from torchlib.graph.numerics import anywhere, indicator, is_all_finite, is_small, trunc, unit
 from torchlib.ops.elementwise.names import with_prim, with_scalar_and_prim
 
 _TRUE = ("aten::div.Tensor", "aten::div.Scalar", "aten::true_divide.Tensor", "aten::true_divide.Scalar")
 _WITH_MODE = ("aten::div.Tensor_mode", "aten::div.Scalar_mode")
 _FLOORED = ("aten::floor_divide", "aten::floor_divide.Scalar")
 _REMAINDER = (*with_scalar_and_prim("remainder"), "aten::remainder.Scalar_Tensor")
+_LARGEST_QUOTIENT = 2.0**29
+"""The bits that float64 has beyond float32."""
 
 
 @torch_op("prims::div", promote=COMMON, keeps_half=True)
@@ -99,11 +103,21 @@ def aten_remainder_int(self: TInt, other: TInt) -> TInt:
     return op.Mod(self, other)
 
 
-@torch_op(_REMAINDER, promote=SELECT)
+@torch_op(_REMAINDER, trace_only=True, promote=SELECT)
 def aten_remainder_float(self: TFloat, other: TFloat) -> TFloat:
-    """From the exact remainder: `self - floor(self / other) * other` loses it when the quotient is large."""
-    remainder = op.Mod(self, other, fmod=1)
-    return remainder - op.Where(_overshoots(remainder, other), -other, 0)
+    """Mod is slow. `x - floor(x / y) * y` needs float64, and a quotient small enough for an exact product."""
+
+    def by_mod() -> Value:
+        remainder = op.Mod(self, other, fmod=1)
+        return remainder - op.Where(_overshoots(remainder, other), -other, 0)
+
+    if self.dtype != torch.float32 or builder().target == "onnx" or (is_small(self) and is_small(other)):
+        return by_mod()
+    x, y = cast(self, torch.float64), cast(other, torch.float64)
+    quotient = op.Floor(x / y)
+    is_exact = (op.ReduceSumSquare(quotient, keepdims=0) < _LARGEST_QUOTIENT**2) & is_all_finite(other)
+    # A zero takes the sign of `self`.
+    return branch(is_exact, lambda: self * 0 - cast(quotient * y - x, self.dtype), by_mod)
 
 
 @torch_op(with_prim("gcd"), trace_only=True, promote=COMMON)

@@ -14,6 +14,7 @@ from torchlib.authoring import (
     known,
     op,
     reshape,
+    size_max,
     torch_op,
     wrap_dim,
 )
@@ -40,8 +41,14 @@ def pick(x: Value, index: Value, axis: int) -> Value:
     """As Gather, but several times faster along the last axis."""
     before, after = x.shape[:axis], x.shape[axis + 1 :]
     shape = [*before, *index.shape, *after]
-    if extent(after) != 1 or extent(shape) < FEW_ELEMENTS or extent(index.shape) < SHORT_ROW:
+    if extent(after) != 1 or extent(shape) < FEW_ELEMENTS:
         return op.Gather(x, index, axis=axis)
+    if (count := extent(index.shape)) < SHORT_ROW:
+        if x.dtype.itemsize != 4 or extent([x.size(axis)]) > SHORT_ROW * count:
+            return op.Gather(x, index, axis=axis)
+        # A few columns of a narrow matrix, whose transposition is vectorised.
+        columns = reshape(x, [math.prod(before), x.size(axis)]).mT
+        return reshape(op.Gather(columns, flat(index)).mT, shape)
     rows = reshape(x, x.shape[: axis + 1])
     return reshape(op.GatherElements(rows, op.Expand(flat(index), [*before, 1]), axis=axis), shape)
 
@@ -112,4 +119,5 @@ def aten_take_along_dim(self: TAny, indices: Int64, dim: int | None = None) -> T
         else as_size(op.Where(size == 1, other, size))
         for at, (size, other) in enumerate(zip(self.shape, indices.shape))
     ]
+    indices = indices % size_max(self.size(axis), 1)  # unlike `gather`, this wraps any index
     return aten_gather(op.Expand(self, others), axis, op.Expand(indices, others))

@@ -47,7 +47,7 @@ def _running_sum(x: Value, axis: int) -> Value:
     if x.dtype in dtypes.INTS:
         return op.CumSum(x, axis)
     count, length = lanes(x, axis), x.size(axis)
-    if axis < x.rank - 1 or known(count < _TILE // 2) or known(x.numel < _SHORT_SUM):
+    if axis < x.rank - 1 or any(map(known, (count < _TILE // 2, length < _TILE, x.numel < _SHORT_SUM))):
         is_short = x.dtype.to_real() == torch.float64 or length <= _SHORT_SUM
         return branch(
             is_short, lambda: op.CumSum(x, axis), lambda: cast(op.CumSum(_as_accumulator(x), axis), x.dtype)

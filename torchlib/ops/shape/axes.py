@@ -97,7 +97,8 @@ def aten_roll(self: TAny, shifts: Sizes, dims: Sequence[int] = ()) -> TAny:
             self = _rotate(self, shift, axis)
         return self
     # Gathering whole rows copies them once, where Slice and Concat copy them twice for each axis.
-    orders = [_rotate(iota(self.size(axis)), shifts[axes.index(axis)], 0) for axis in run]
+    order = lambda size, shift: (iota(size) - shift) % size_max(size, 1)
+    orders = [order(self.size(axis), shifts[axes.index(axis)]) for axis in run]
     return aten_index(self, [*[None] * run[0], *(along(x, at, len(run)) for at, x in enumerate(orders))])
 
 

@@ -12,6 +12,7 @@ from torchlib.authoring import (
     Scalar,
     Sizes,
     Value,
+    builder,
     cast,
     iota,
     is_static,
@@ -58,7 +59,8 @@ def _resize_takes(axis: Axis, sources: Value, exact: bool) -> bool:
 def _nearest(x: Value, axes: Sequence[Axis], exact: bool) -> Value:
     is_small = len(axes) == 2 and axes[0].count + axes[1].count <= _SMALL_PICTURE
     sources = lambda axis: _nearest_sources(axis, x.dtype, exact, is_small)
-    if x.dtype != torch.float64 and all(_resize_takes(axis, sources(axis), exact) for axis in axes):
+    is_slow = len(axes) == 3 and builder().target == "onnxruntime"  # by a factor of nine
+    if x.dtype != torch.float64 and not is_slow and all(_resize_takes(a, sources(a), exact) for a in axes):
         coordinates, rounding = ("half_pixel", "round_prefer_ceil") if exact else ("asymmetric", "floor")
         resized = resize(
             x, axes, mode="nearest", coordinate_transformation_mode=coordinates, nearest_mode=rounding
