@@ -27,9 +27,9 @@ def export(name: str) -> Row:
     def timed(exporter: Any) -> Any:
         return lambda: programs.update({exporter: exporter(model, args, dynamic_shapes=shapes)})
 
-    quick = {"torchlib": timed(torchlib.export)}
-    quick["capture"] = lambda: torch.export.export(model, args, dynamic_shapes=without_names(shapes))
-    times = best_times(quick, 0, 2) | best_times({"stock": timed(stock), "table": timed(with_table)}, 0, 1)
+    rivals = {"torchlib": timed(torchlib.export), "stock": timed(stock), "table": timed(with_table)}
+    rivals["capture"] = lambda: torch.export.export(model, args, dynamic_shapes=without_names(shapes))
+    times = best_times(rivals, 0, 2)
     with contextlib.suppress(Exception):
         times |= best_times({"tracer": lambda: torchscript(model, args)}, 0, 2)
     other = case.inputs(3, 11)

@@ -21,6 +21,7 @@ WORKLOADS = {
     "std": lambda n: (lambda x: x.std((2, 3)), (randn(n(8, 2), 64, n(56, 14), n(56, 14)),)),
     "cumsum": lambda n: (lambda x: x.cumsum(-1), _rows(n)),
     "cumsum, one row": lambda n: (lambda x: x.cumsum(0), (randn(n(1_000_000, 10_000)),)),
+    "cummax": lambda n: (lambda x: x.cummax(-1), _rows(n)),
     "count a mask": lambda n: (lambda x: (x > 0).sum(-1), _rows(n)),
     "argmax of logits": lambda n: (lambda x: x.argmax(-1), (randn(n(64, 2), 32000),)),
     "sort": lambda n: (lambda x: x.sort(-1), (_distinct(n(256, 8), n(1024, 128)),)),

@@ -54,3 +54,11 @@ def test_a_failed_capture_leaves_the_garbage_collector_as_it_was():
     with pytest.raises(torchlib.ExportError):
         export(lambda x: x.view(7), (torch.ones(3),))
     assert gc.get_threshold() == before
+
+
+def test_a_batch_norm_holds_its_input_to_its_channels():
+    f = lambda x, numbers: torch.native_batch_norm(x, numbers, numbers, numbers, numbers, False, 0.1, 1e-5)[0]
+    x, numbers = torch.randn(2, 3, 4).double(), torch.ones(3).double()
+    program = export(f, (x, numbers), [{1: "channels"}, {0: "numbers"}])
+    with pytest.raises(Exception, match="was exported for"):
+        program(x[:, :1].contiguous(), numbers)

@@ -99,3 +99,11 @@ def test_a_long_dot_product_keeps_its_digits():
     a, b = torch.rand(2, 3_000_000)
     (got,) = export(torch.dot, (a, b))(a, b)
     torch.testing.assert_close(got, (a.double() @ b.double()).float())
+
+
+def test_an_integer_einsum_fails_where_eager_changes_its_dtype():
+    f = lambda a, b: torch.einsum("ik,j->ij", a, b)
+    inputs = lambda k: (torch.full((2, k), 100, dtype=torch.int8), torch.full((3,), 2, dtype=torch.int8))
+    program = assert_matches(f, inputs(3), inputs(5), dynamic=[{1: "k"}, None])
+    with pytest.raises(Exception, match="another dtype"):
+        program(*inputs(1))

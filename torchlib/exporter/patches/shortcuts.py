@@ -6,7 +6,7 @@ from unittest import mock
 
 import torch
 
-from torchlib._torch import decomposition_table, symbolic_fake_kernels
+from torchlib._torch import check, decomposition_table, symbolic_fake_kernels
 
 aten = torch.ops.aten
 _ACTIVATIONS = ("relu", "leaky_relu", "silu", "gelu", "hardswish", "hardsigmoid", "hardtanh")
@@ -18,7 +18,11 @@ def _like_the_input(target: Any, mode: Any, x: torch.Tensor, *args: Any, **kwarg
         if not (x.is_floating_point() and x.is_cpu):
             return decomposition_table[target](x, *args, **kwargs)
         y = x * 1  # PyTorch has a short cut of its own for this
-        return (y, x.new_empty(0), x.new_empty(0)) if target is _BATCH_NORM else y
+        if target is not _BATCH_NORM:
+            return y
+        for statistic in filter(torch.is_tensor, args):
+            check(statistic.numel() == x.size(1), lambda: "a batch norm needs one number for each channel")
+        return y, x.new_empty(0), x.new_empty(0)
 
 
 def quick_fakes() -> Any:

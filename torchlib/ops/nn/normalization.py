@@ -9,8 +9,10 @@ from torchlib.authoring import (
     COMMON,
     Size,
     Sizes,
+    TComplex,
     TFloat,
     Value,
+    aten,
     branch,
     cast,
     full,
@@ -80,6 +82,16 @@ def aten_rms_norm(input: TFloat, normalized_shape: Sizes, weight: Value | None, 
     return _normalise(
         input, math.prod(input.shape[axis:]), using(op.RMSNormalization), using(rms_normalization)
     )
+
+
+@torch_op("aten::rms_norm", trace_only=True, promote=COMMON)
+def aten_rms_norm_complex(
+    input: TComplex, normalized_shape: Sizes, weight: Value | None, eps: float | None
+) -> TComplex:
+    """PyTorch squares the numbers themselves, not their moduli."""
+    power = aten.mean.dim(input * input, list(range(-len(normalized_shape), 0)), True)
+    scaled = input * aten.rsqrt(power + (torch.finfo(input.dtype).eps if eps is None else eps))
+    return scaled if weight is None else scaled * cast(weight, input.dtype)
 
 
 def _groups(x: Value, count: Size) -> Value:

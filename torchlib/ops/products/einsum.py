@@ -1,11 +1,12 @@
 """einsum, and the products that are special cases of it."""
 
 import collections
+import functools
 from collections.abc import Hashable, Sequence
 
 import torch
 
-from torchlib.authoring import COMMON, TAny, TNumber, cast, dtypes, known, torch_op
+from torchlib.authoring import COMMON, TAny, TNumber, cast, dtypes, known, op, require, torch_op
 from torchlib.ops.products.contraction import Term, contract
 
 
@@ -25,9 +26,11 @@ def aten_einsum(equation: str, tensors: Sequence[TAny], path: Sequence[int] | No
         result = "..." + "".join(sorted(x for x, n in counts.items() if isinstance(x, str) and n == 1))
     hidden = sum(isinstance(x, int) for x in counts) if "..." in result else 0
     output = _labels(result, len(result.replace("...", "")) + hidden)
-    if tensors[0].dtype in dtypes.INTS | dtypes.BOOL and any(
-        _is_summed_alone(label, terms) for label in counts if label not in output
-    ):
+    alone = [label for label in counts if label not in output and _is_summed_alone(label, terms)]
+    if alone and tensors[0].dtype in (dtypes.INTS | dtypes.BOOL) - {torch.int64}:
+        summed = (term.size(label) != 1 for label in alone for term in terms if label in term.labels)
+        is_widened = functools.reduce(op.Or, summed, len(terms) == 1)
+        require(is_widened, "einsum has another dtype when there is nothing to sum")
         terms = [Term(cast(term.value, torch.int64), term.labels) for term in terms]
     return contract(terms, output)
 

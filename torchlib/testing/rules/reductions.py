@@ -44,7 +44,14 @@ def filled_if_integer(sample: Sample) -> Sample | None:
     )
 
 
+def without_spurious_nan(sample: Sample) -> Sample | None:
+    """Eager's complex log1p of a denormal is NaN, as for finite terms whose real parts are 730 apart."""
+    is_spurious = sample.input.isfinite().all() and sample.copy().call()[0].isnan().any()
+    return None if is_spurious else sample
+
+
 RULES = [
+    repair("logcumsumexp", without_spurious_nan),
     judge("unique", by_the_values_indexed),
     repair(["trapz", "trapezoid", "nn.functional.local_response_norm"], filled_if_integer),
     xfail(
