@@ -45,12 +45,13 @@ def workload(name: str) -> Row:
         """For one size, or else dynamic."""
         return exporter(model, large if size == "large" else small, dynamic_shapes=None if size else shapes)
 
-    row = {}
-    for size, args in {"large": large, "small": small}.items():
+    row: Row = dict.fromkeys(["large", "large, dynamic", "small", "small, dynamic"])
+    for size, args in {"small": small, "large": large}.items():
         for column, fixed in ((size, size), (f"{size}, dynamic", None)):
             rivals = {"torchlib": checked_runner(exported(torchlib.export, fixed), args, eager(*args))}
             with contextlib.suppress(Exception):
-                rivals["stock"] = checked_runner(exported(stock, fixed), args, eager(*args))
+                if size == "small" or row[column.replace("large", "small")]:  # failing can take it minutes
+                    rivals["stock"] = checked_runner(exported(stock, fixed), args, eager(*args))
             times = best_times(rivals, 0.4 if size == "large" else 0.1)
             row[column] = times["stock"] / times["torchlib"] if "stock" in times else None
             if column == "large":

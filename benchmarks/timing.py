@@ -7,6 +7,7 @@ import time
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
+from unittest import mock
 
 import onnxruntime
 import torch
@@ -38,7 +39,8 @@ def with_table(*args: Any, **options: Any) -> torch.onnx.ONNXProgram:
 
 def torchscript(model: torch.nn.Module, args: Any) -> None:
     """The deprecated exporter, which always writes a file. It is spared the weights."""
-    stock(model, args, io.BytesIO(), dynamo=False, export_params=False)
+    with mock.patch("torch._C._jit_onnx_log"):  # which prints the whole graph on failure
+        stock(model, args, io.BytesIO(), dynamo=False, export_params=False)
 
 
 def session(model: bytes | str, optimised_path: str = "") -> onnxruntime.InferenceSession:
