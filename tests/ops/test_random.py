@@ -1,7 +1,9 @@
+import itertools
+
 import pytest
 import torch
 
-from tests.helpers import export
+from tests.helpers import ENTRY_POINTS, export
 
 DRAWS = 40_000
 
@@ -49,6 +51,37 @@ def test_identical_calls_are_independent():
     x = torch.full([DRAWS], 20.0)
     (draws,) = export(twice, (x,))(x)
     assert (torch.corrcoef(draws) - torch.eye(8)).abs().max() < 7 / DRAWS**0.5
+
+
+@pytest.mark.parametrize("entry", ENTRY_POINTS)
+def test_three_calls_obey_no_linear_relation(entry):
+    x = torch.empty(DRAWS)
+    a, b, c = export(lambda x: [torch.rand_like(x) for _ in range(3)], (x,), entry=entry)(x)
+    for weights in itertools.product(range(-4, 5), repeat=3):
+        turns = weights[0] * a + weights[1] * b + weights[2] * c
+        assert not any(weights) or torch.exp(2j * torch.pi * turns).mean().abs() < 7 / DRAWS**0.5
+
+
+def test_the_first_numbers_of_many_calls_are_spread_out():
+    program = export(lambda x: torch.stack([torch.rand_like(x) for _ in range(100)]), (torch.empty(()),))
+    assert program(torch.empty(()))[0].std() > 0.15
+
+
+@pytest.mark.parametrize("draw", [torch.rand_like, torch.randn_like])
+def test_calls_in_like_subgraphs_are_independent(draw):
+    def twice(flag, x):
+        return torch.stack([torch.cond(flag, draw, torch.zeros_like, (x,)) for _ in range(2)])
+
+    args = torch.tensor(True), torch.zeros(DRAWS)
+    assert torch.corrcoef(export(twice, args)(*args)[0])[0, 1].abs() < 7 / DRAWS**0.5
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("draw", [torch.rand_like, torch.randn_like, lambda x: x.clone().exponential_()])
+def test_later_calls_keep_the_distribution(draw, dtype):
+    assert_same_distribution(
+        lambda x: torch.stack([draw(x) for _ in range(3)]), torch.zeros(DRAWS, dtype=dtype)
+    )
 
 
 def test_half_precision_never_rounds_up_to_the_open_end():

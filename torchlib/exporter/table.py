@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -96,10 +97,15 @@ def _entry(op: Any, target: str) -> Callable[..., Any]:
     return translate
 
 
+_STREAMS = itertools.count(1)
+"""Shared by all exports, since a table entry cannot tell which model it is in, or whether it is the first."""
+
+
 def _translate_for_stock(op: Any, target: str, args: Any, kwargs: Any) -> Any:
     """Build one op in a builder of its own, then hand its nodes to the exporter's recorder."""
     recorder = onnxscript.evaluator.default()
     local, symbols, sources = Builder(recorder.opset.version, target), Symbols(), {}
+    local.streams = _STREAMS
 
     def adopt(x: Any) -> Any:
         if not isinstance(x, ir.Value):

@@ -1,6 +1,7 @@
 """The builder. Each node is folded, simplified, legalised, typed and shared as it is emitted."""
 
 import contextlib
+import itertools
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -30,6 +31,8 @@ class Builder:
         self.root = self.scope = Scope()
         self.domains: dict[str, int] = {}
         self.origin: Any = None
+        self.streams: Iterator[int] = itertools.count()
+        """Numbers for the model's streams of random values."""
         self._constants: dict[Any, Value] = {}
 
     @contextlib.contextmanager

@@ -13,40 +13,17 @@ from torchlib.authoring import (
     broadcast_shape,
     cast,
     dtypes,
-    full,
     is_static,
     make_complex,
     op,
     torch_op,
 )
-
-_SMALLEST_DRAW = 2.0**-53
+from torchlib.ops.random.streams import digits, exponential, normal, uniform
 
 
 def computed_in(dtype: torch.dtype) -> torch.dtype:
     """The float in which to draw numbers for a result of this dtype."""
     return torch.float32 if dtype.to_real() in dtypes.HALVES | {torch.float32} else torch.float64
-
-
-def _draw(op_type: str, shape: Sizes, dtype: torch.dtype) -> Value:
-    if shape and is_static(*shape):
-        return getattr(op, op_type)(shape=list(shape), dtype=dtype)
-    return getattr(op, f"{op_type}Like")(full(shape, 0, torch.float32), dtype=dtype)
-
-
-def uniform(shape: Sizes, dtype: torch.dtype) -> Value:
-    """In [0, 1)."""
-    return _draw("RandomUniform", shape, dtype)
-
-
-def exponential(shape: Sizes, dtype: torch.dtype) -> Value:
-    """Of mean 1, and neither 0 nor infinite."""
-    return -op.Log(op.Max(uniform(shape, dtype), _SMALLEST_DRAW))
-
-
-def digits(dtype: torch.dtype) -> int:
-    """The bits of a float's significand."""
-    return 1 - round(math.log2(torch.finfo(dtype).eps))
 
 
 def _for_each_part(shape: Sizes, dtype: torch.dtype, draw: Callable[[Sizes], Value]) -> Value:
@@ -78,7 +55,7 @@ def _normal(shape: Sizes, mean: Scalar, std: Scalar, dtype: torch.dtype) -> Valu
     is_centred = is_static(mean) and mean == 0
 
     def draw(shape: Sizes) -> Value:
-        noise = _draw("RandomNormal", shape, wide) * spread
+        noise = normal(shape, wide) * spread
         return noise if is_centred else noise + cast(mean, wide)
 
     return _for_each_part(shape, dtype, draw)

@@ -20,7 +20,8 @@ from torchlib.authoring import (
     torch_op,
 )
 from torchlib.graph.numerics import anywhere
-from torchlib.ops.random.continuous import computed_in, digits, exponential, uniform
+from torchlib.ops.random.continuous import computed_in
+from torchlib.ops.random.streams import digits, exponential, uniform
 
 _WIDEST_FLOAT32_SPAN = 1024
 """Rounding then moves no number's probability by more than about 1e-4 of itself."""

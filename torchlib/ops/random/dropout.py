@@ -8,8 +8,9 @@ import math
 import torch
 
 from torchlib.authoring import COMMON, Sizes, TFloat, TInexact, Value, aten, cast, op, torch_op
-from torchlib.ops.random.continuous import computed_in, uniform
+from torchlib.ops.random.continuous import computed_in
 from torchlib.ops.random.discrete import coin_flips
+from torchlib.ops.random.streams import uniform
 
 _SELU_FLOOR = -1.7580993408473766
 

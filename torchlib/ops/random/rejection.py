@@ -7,7 +7,7 @@ import torch
 
 from torchlib.authoring import TFloat, Value, aten, broadcast, cast, full, loop, op, require, torch_op
 from torchlib.graph.numerics import anywhere
-from torchlib.ops.random.continuous import exponential, uniform
+from torchlib.ops.random.streams import box_muller, exponential, uniform
 from torchlib.ops.special.gamma import positive_lgamma
 
 _MOST_ATTEMPTS = 100
@@ -17,14 +17,9 @@ _LONGEST_SEARCH = 100
 
 def _until_accepted(wanted: Value, draws: int, propose: Callable[..., tuple[Value, Value]]) -> Value:
     """Where `wanted`, the first candidate that is accepted. `propose` makes both from uniform numbers."""
-    # ONNX Runtime seeds a node by its position in its own graph, so two such loops would draw the same
-    # numbers. Offsets from outside the loop tell them apart.
-    offsets = uniform([draws, *wanted.shape], torch.float64)
 
-    def attempt(index: Value, pending: Value, result: Value) -> list[Value]:
-        numbers = uniform(offsets.shape, torch.float64) + offsets * cast(1009 * index + 1, torch.float64)
-        numbers = numbers - op.Floor(numbers)
-        candidate, accepted = propose(*(numbers[at] for at in range(draws)))
+    def attempt(_: Value, pending: Value, result: Value) -> list[Value]:
+        candidate, accepted = propose(*(uniform(wanted.shape, torch.float64) for _ in range(draws)))
         return [pending & ~accepted, op.Where(pending, candidate, result)]
 
     state = [wanted, full(wanted.shape, math.nan, torch.float64)]
@@ -37,7 +32,7 @@ def _log_gamma_variate(shape: Value) -> Value:
     d = shape + boost - 1 / 3
 
     def propose(radius: Value, turn: Value, height: Value) -> tuple[Value, Value]:
-        normal = op.Sqrt(-2 * op.Log(1 - radius)) * op.Cos(2 * math.pi * turn)
+        normal = box_muller(radius, turn)
         root = 1 + normal / op.Sqrt(9 * d)
         log = 3 * op.Log(root)
         return log, op.Log(height) < normal * normal / 2 + d * (1 - root * root * root + log)
