@@ -178,6 +178,39 @@ def test_a_short_slice_in_the_callers_trace_is_checked():
         program(torch.randn(2, 1))
 
 
+CUTS = [
+    lambda x: x[1:],
+    lambda x: x[:-1],
+    lambda x: x[:1],
+    lambda x: x[-1:],
+    lambda x: x.diff(dim=0),
+    lambda x: x.tensor_split([1])[0],
+]
+
+
+@pytest.mark.parametrize("cut", CUTS)
+def test_a_cut_of_an_empty_axis_runs(cut):
+    assert_matches(lambda x: cut(x).exp(), *sized((4, 2), (1, 2), (0, 2)), dynamic=[{0: "n"}])
+
+
+@pytest.mark.parametrize("cut", CUTS)
+@pytest.mark.parametrize(
+    "use", [lambda x, y: torch.cat([y, x.new_ones(1, 2)]).mean(0), lambda x, y: x.new_ones(y.shape[0] + 2)]
+)
+def test_its_traced_length_is_checked_where_it_matters(cut, use):
+    program = assert_matches(lambda x: use(x, cut(x)), *sized((4, 2), (1, 2)), dynamic=[{0: "n"}])
+    with pytest.raises(Exception, match=r"exported for .*n > 0"):
+        program(torch.randn(0, 2))
+
+
+def test_a_cut_of_an_axis_that_is_a_quotient():
+    def halves(x, y):
+        return x.new_ones(x.shape[0] // y.shape[0]).cumsum(0)[1:].sum()
+
+    inputs = [(torch.ones(a), torch.ones(b)) for a, b in [(12, 3), (10, 2)]]
+    assert_matches(halves, *inputs, dynamic=[{0: "a"}, {0: "b"}])
+
+
 @pytest.mark.parametrize(
     "is_filled", [lambda x: x.numel() != 0, lambda x: x.shape[0] >= 1, lambda x: x.shape[0]]
 )

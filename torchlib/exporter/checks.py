@@ -13,6 +13,7 @@ from torchlib._torch import guard_sources
 from torchlib.authoring.dispatcher import dispatch
 from torchlib.errors import UnsupportedError
 from torchlib.exporter.assumptions import ASSUMPTIONS, NOT_EMPTY, range_conditions
+from torchlib.exporter.cuts import assumed_by_cuts
 from torchlib.exporter.symbols import Symbols
 from torchlib.graph.context import builder
 from torchlib.graph.control import require
@@ -42,6 +43,7 @@ def check_sizes(program: torch.export.ExportedProgram, sizes: Sequence[InputSize
     if assumed is None:
         _check_foreign_guards(program, sizes)
         assumed = range_conditions(program, above=2)  # plain torch.export assumes 2 of every size
+    assumed = [*assumed, *assumed_by_cuts(program.graph_module)] if sizes else assumed
     first_named = {size.declared: symbol for symbol, size in reversed(sources.items()) if size.declared}
     declared_equal = {symbol: first_named[size.declared] for symbol, size in sources.items() if size.declared}
     replacements = sizes[0].traced.node.shape_env.replacements if sizes else {}
