@@ -68,6 +68,12 @@ def test_signed_zeros_survive():
     assert_identical(f, T([True, True, False, True, False, False]), a, a.flip(0))
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
+def test_adding_zero_clears_the_sign_of_a_zero(dtype):
+    f = lambda x: [1 / y for y in (x + 0, 0.0 + x, x - -0.0, x - 0.0, x + -0.0)]
+    assert_matches(f, (T([-0.0, 0.0, 2], dtype=dtype),))
+
+
 @pytest.mark.parametrize("largest", [2, 5, 9, 37])
 def test_float_remainders_are_exact(largest):
     x = torch.cat([torch.logspace(-44, largest, 2000), torch.arange(500.0) * 0.3, torch.arange(500.0)])

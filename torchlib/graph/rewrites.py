@@ -45,6 +45,12 @@ def _looks_neutral(x: Value, number: float, beside: Value) -> bool:
     return 0 < abs(x.const.item() - number) < 1 and np.float32(x.const.item()) == number
 
 
+def _is_lone_zero(x: Value, beside: Value) -> bool:
+    """ONNX Runtime drops a node that adds or subtracts one, though that can turn -0.0 into 0.0."""
+    is_scalar = x.dtype in dtypes.FLOATS and x.const is not None and x.const.size == 1
+    return is_scalar and beside.const is None and builder().target == "onnxruntime" and not np.any(x.const)
+
+
 def _from_sizes(sizes: Any) -> Value:
     return const(sizes, torch.int64) if is_static(*sizes) else pack(sizes)
 
@@ -88,7 +94,7 @@ def _cast(x: Value, to: torch.dtype, **options: Any) -> Value | None:
 
 @rewrite("Add", "Or", "Xor")
 def _add(a: Value, b: Value) -> Value | None:
-    if _looks_neutral(a, 0, b) or _looks_neutral(b, 0, a):
+    if any(_looks_neutral(x, 0, y) or _is_lone_zero(x, y) for x, y in ((a, b), (b, a))):
         return op.Sum(a, b)
     return None if a.dtype in dtypes.FLOATS else _drop_neutral(a, b, 0)  # -0.0 + 0.0 is 0.0
 
@@ -97,9 +103,9 @@ def _add(a: Value, b: Value) -> Value | None:
 def _sub(a: Value, b: Value) -> Value | None:
     if a is b and a.is_size:
         return const(0)
-    if _looks_neutral(b, 0, a):
-        return a + -b
-    return a if _is_neutral(b, 0, a) else None
+    if _is_neutral(b, 0, a):
+        return a
+    return a + -b if _looks_neutral(b, 0, a) or _is_lone_zero(b, a) else None
 
 
 @rewrite("Mul", "And")

@@ -59,10 +59,10 @@ def aten_log1p(self: TFloat) -> TFloat:
     return log1p(self)
 
 
-@torch_op(with_prim("log1p"), promote=TO_FLOAT)
+@torch_op(with_prim("log1p"), trace_only=True, promote=TO_FLOAT)
 def aten_log1p_complex(self: TComplex) -> TComplex:
     """Kahan's correction for the rounding of 1 + z."""
-    shifted = self + 1
+    shifted = make_complex(self.real + 1, self.imag)  # adding 0 would move -0.0 across the branch cut
     rounded = shifted - 1
     logarithm = op.Log(shifted)
     return op.Where(shifted == 1, self, op.Where(rounded == self, logarithm, logarithm * (self / rounded)))
