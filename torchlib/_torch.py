@@ -19,6 +19,7 @@ from torch._decomp import decomposition_table
 from torch._ops import HigherOrderOperator, OpOverload
 from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes, is_contiguous_or_false
 from torch._refs.linalg import matrix_norm as traceable_matrix_norm
+from torch._subclasses import fake_impls
 from torch._subclasses.fake_impls import get_fast_op_impls as symbolic_fake_kernels
 from torch._subclasses.fake_impls import op_implementations_dict as fake_kernels
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
@@ -232,6 +233,21 @@ def intercepting_guards(
         _log_guard=log_and_note,
     ):
         yield
+
+
+def broadcasting_as_in_the_example() -> Any:
+    """The short cut for binary ops would deny that a size such as `min(1, n // 2)` is 1, and then fail."""
+    infer_size = fake_impls.infer_size
+    in_example = lambda size: size.node.hint if isinstance(size, torch.SymInt) else size
+
+    def infer(a: Any, b: Any) -> Any:
+        for pair in zip(reversed(a), reversed(b)):
+            for size, other in (pair, pair[::-1]):
+                if in_example(size) == 1 and in_example(other) not in (1, None):
+                    check(size == 1)
+        return infer_size(a, b)
+
+    return mock.patch.object(fake_impls, "infer_size", infer)
 
 
 @contextlib.contextmanager

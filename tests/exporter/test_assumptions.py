@@ -203,6 +203,29 @@ def test_its_traced_length_is_checked_where_it_matters(cut, use):
         program(torch.randn(0, 2))
 
 
+@pytest.mark.parametrize(
+    "cut",
+    [
+        lambda x: torch.cat([x.T, x.new_ones(1, x.shape[0])])[-2:],
+        lambda x: x[-x.shape[1] :],
+        lambda x: x.new_ones(1)[: x.shape[1]],
+        lambda x: x.sum(0, keepdim=True).diagonal(),
+    ],
+)
+def test_other_cuts_that_an_empty_axis_falsifies(cut):
+    count = lambda x: x.new_ones(cut(x).shape[0])
+    program = assert_matches(count, *sized((6, 3), (1, 1), (2, 5)), dynamic=[{0: "n", 1: "k"}])
+    with pytest.raises(Exception, match=r"exported for k > 0"):
+        program(torch.randn(4, 0))
+
+
+@pytest.mark.parametrize("first", [lambda y: y[:1], lambda y: y[-1:]])
+def test_one_row_of_a_derived_length_broadcasts(first):
+    for rows in (lambda x: x[::2], lambda x: x[: x.shape[0] // 2 + 1], lambda x: x[:5]):
+        f = lambda x, rows=rows: rows(x) - first(rows(x))
+        assert_matches(f, *sized((8, 2), (1, 2), (3, 2), (13, 2)), dynamic=[{0: "n"}])
+
+
 def test_a_cut_of_an_axis_that_is_a_quotient():
     def halves(x, y):
         return x.new_ones(x.shape[0] // y.shape[0]).cumsum(0)[1:].sum()

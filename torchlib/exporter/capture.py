@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from torchlib._torch import (
+    broadcasting_as_in_the_example,
     cheaper_bookkeeping,
     contiguity_without_example,
     memoised_size_arithmetic,
@@ -53,6 +54,7 @@ def capture(
         _fewer_collections(),
         repaired_fakes(),
         quick_fakes(),
+        broadcasting_as_in_the_example(),
         shape_config.patch(backed_size_oblivious=True),
         recurrent_shapes(),
         symbolic_lengths(),
