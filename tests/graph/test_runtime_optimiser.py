@@ -2,6 +2,7 @@
 
 import math
 
+import pytest
 import torch
 
 from tests.helpers import assert_matches, export
@@ -30,6 +31,27 @@ def test_no_cast_stands_between_a_transposition_and_a_product():
     )
     (product,) = (node for node in program.model.graph if node.op_type == "MatMul")
     assert product.inputs[0].producer().op_type == "Transpose"
+
+
+def test_a_scaled_tensor_is_scaled_again_for_one_of_two_products():
+    def attend(x):
+        y = x * 0.25
+        return F.scaled_dot_product_attention(y, y, y, is_causal=True), (y / 3 @ x) @ y
+
+    assert_matches(attend, (torch.randn(2, 3, 4, 4),))
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int64, torch.bool, torch.float16, torch.float64])
+def test_a_layer_norm_by_hand_after_a_cast(dtype):
+    weight, bias = torch.randn(2, 4)
+
+    def normalise(x):
+        centred = x - x.mean(-1, keepdim=True)
+        return centred / (centred.pow(2).mean(-1, keepdim=True) + 0.01).sqrt() * weight + bias
+
+    x = torch.randint(9, (2, 4, 4)).to(dtype)
+    assert_matches(lambda x: normalise(x.float()), (x,))
+    assert_matches(lambda x: normalise(x.float().mT), (x,))
 
 
 def test_the_attention_op_is_spared_empty_inputs():

@@ -24,7 +24,7 @@ def assumed_by_cuts(module: torch.fx.GraphModule) -> Iterator[Any]:
     """The conditions under which the lengths that the graph relies on are true."""
     graphs = [part.graph for part in module.modules() if isinstance(part, torch.fx.GraphModule)]
     nodes = [node for graph in graphs for node in graph.nodes]
-    may_be_negative = {}
+    may_be_negative: dict[Any, None] = {}
     for piece in nodes:
         for size, length, bounds in _cut_axes(piece):
             if length != size and _at(length, length.free_symbols) < 0:

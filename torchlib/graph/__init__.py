@@ -1,5 +1,5 @@
 """The builder: typed values, constants, folding, dtype legalisation and inlining."""
 
-from torchlib.graph import compositions, fusions
+from torchlib.graph import compositions, detours, fusions
 
-__all__ = ["compositions", "fusions"]  # imported for the rules that they register
+__all__ = ["compositions", "detours", "fusions"]  # imported for the rules that they register

@@ -68,15 +68,6 @@ def _scaled_rms_norm(a: Value, b: Value) -> Value | None:
     return None
 
 
-@rewrite("LayerNormalization")
-def _keep_apart_from_residual(x: Value, *_: Any, **__: Any) -> None:
-    """ONNX Runtime would fuse an Add, but not a Sum, into a kernel that is six times as slow on the CPU."""
-    residual = x.made_by("Add")
-    is_fused = residual and all(y.dims and y.rank == 3 and y.dtype == torch.float32 for y in residual.inputs)
-    if is_fused and builder().target == "onnxruntime":
-        residual.op_type = "Sum"
-
-
 def _repeats_its_half(table: Value) -> bool:
     """Whether it is made, element by element, from one tensor joined to itself along the last axis."""
     while node := next(filter(None, map(table.made_by, _PER_ELEMENT)), None):

@@ -1,6 +1,5 @@
 """Exact simplifications, applied as each node is emitted. A rule returns None to leave it be."""
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -288,19 +287,6 @@ def _transpose(x: Value, perm: tuple[int, ...] | None = None) -> Value | None:
     if earlier and "perm" in earlier.attributes:
         return op.Transpose(earlier.inputs[0], perm=[earlier.attributes["perm"][axis] for axis in perm])
     return None
-
-
-@rewrite("MatMul")
-def _matmul(*operands: Value) -> Value | None:
-    """ONNX Runtime can crash on loading, as it moves a Cast out from between a Transpose and a MatMul."""
-
-    def cast_first(x: Any) -> Value:
-        converted = x.made_by("Cast")
-        swap = converted and converted.inputs[0].made_by("Transpose")
-        return op.Transpose(op.Cast(swap.inputs[0], to=x.dtype), **swap.attributes) if swap else x
-
-    reordered = [*map(cast_first, operands)] if builder().target == "onnxruntime" else operands
-    return None if all(map(operator.is_, reordered, operands)) else op.MatMul(*reordered)
 
 
 @rewrite("MatMul")

@@ -1,0 +1,70 @@
+"""Ways round the fusions of ONNX Runtime that break a graph or slow it down."""
+
+import operator
+from typing import Any
+
+import torch
+
+from torchlib.graph.context import builder, op
+from torchlib.graph.rewrites import rewrite
+from torchlib.graph.value import Value
+
+
+def _untransposed(x: Value) -> Value:
+    """The optimiser moves transposes out of the way of its fusions."""
+    while node := x.made_by("Transpose"):
+        x = node.inputs[0]
+    return x
+
+
+def _unscaled(x: Value) -> Value | None:
+    """The tensor that `x` is a multiple of, by a single number."""
+    x = _untransposed(x)
+    if node := x.made_by("Mul") or x.made_by("Div"):
+        for tensor, factor in (node.inputs, node.inputs[::-1]):
+            if factor.dims is not None and all(isinstance(n, int) and n == 1 for n in factor.dims):
+                return tensor
+    return None
+
+
+@rewrite("MatMul")
+def _cast_before_transposing(*operands: Value) -> Value | None:
+    """It can crash on loading, as it moves a Cast out from between a Transpose and a MatMul."""
+
+    def cast_first(x: Any) -> Value:
+        converted = x.made_by("Cast")
+        swap = converted and converted.inputs[0].made_by("Transpose")
+        return op.Transpose(op.Cast(swap.inputs[0], to=x.dtype), **swap.attributes) if swap else x
+
+    reordered = [*map(cast_first, operands)] if builder().target == "onnxruntime" else operands
+    return None if all(map(operator.is_, reordered, operands)) else op.MatMul(*reordered)
+
+
+@rewrite("MatMul")
+def _keep_apart_from_two_scales(a: Value, b: Value) -> Value | None:
+    """Having fused the outer scale, it could give the inner one to another product, and then not load."""
+
+    def is_scaled_twice(x: Value) -> bool:
+        inner = _unscaled(x) if x.dtype in (torch.float32, torch.float64) else None
+        return inner is not None and _unscaled(inner) is not None
+
+    if builder().target == "onnxruntime" and (is_scaled_twice(a) or is_scaled_twice(b)):
+        return op.MatMul(*(op.Sum(x) if is_scaled_twice(x) else x for x in (a, b)))
+    return None
+
+
+@rewrite("Sub")
+def _keep_apart_from_cast(x: Value, mean: Value) -> Value | None:
+    """It would fuse a hand-written layer norm with the Cast before it, of any dtype, and not load."""
+    node = mean.made_by("ReduceMean")
+    is_fused = node and node.inputs[0] is x and _untransposed(x).made_by("Cast")
+    return x + -mean if is_fused and builder().target == "onnxruntime" else None
+
+
+@rewrite("LayerNormalization")
+def _keep_apart_from_residual(x: Value, *_: Any, **__: Any) -> None:
+    """It would fuse an Add, but not a Sum, into a kernel that is six times as slow on the CPU."""
+    residual = x.made_by("Add")
+    is_fused = residual and all(y.dims and y.rank == 3 and y.dtype == torch.float32 for y in residual.inputs)
+    if is_fused and builder().target == "onnxruntime":
+        residual.op_type = "Sum"
