@@ -41,17 +41,32 @@ def test_a_scaled_tensor_is_scaled_again_for_one_of_two_products():
     assert_matches(attend, (torch.randn(2, 3, 4, 4),))
 
 
+WEIGHT, BIAS = torch.tensor([1.0, -2, 0.5, 3]), torch.tensor([0.25, 1, -1, 2])
+
+
+def standardised(centred):
+    return centred / (centred.pow(2).mean(-1, keepdim=True) + 0.01).sqrt() * WEIGHT + BIAS
+
+
+def test_what_only_resembles_a_layer_norm():
+    args = torch.randn(3, 4), torch.randn(3, 4)
+    assert_matches(lambda x, y: standardised(x.mean(-1, keepdim=True) - x), args)
+    assert_matches(lambda x, y: standardised(x - y.mean(-1, keepdim=True)), args)
+
+
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.int64, torch.bool, torch.float16, torch.float64])
 def test_a_layer_norm_by_hand_after_a_cast(dtype):
-    weight, bias = torch.randn(2, 4)
-
-    def normalise(x):
-        centred = x - x.mean(-1, keepdim=True)
-        return centred / (centred.pow(2).mean(-1, keepdim=True) + 0.01).sqrt() * weight + bias
-
+    normalise = lambda x: standardised(x - x.mean(-1, keepdim=True))
     x = torch.randint(9, (2, 4, 4)).to(dtype)
     assert_matches(lambda x: normalise(x.float()), (x,))
     assert_matches(lambda x: normalise(x.float().mT), (x,))
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16, torch.int8, torch.int32, torch.int64])
+def test_a_clamp_after_a_relu(dtype):
+    x = torch.tensor([-3, 0, 2, 9, math.nan if dtype.is_floating_point else 1]).to(dtype)
+    for clamp in (F.relu6, lambda y: y.clamp(1, 3), lambda y: y.clamp(max=-1)):
+        assert_matches(lambda x, clamp=clamp: clamp(x.relu()), (x,))
 
 
 def test_the_attention_op_is_spared_empty_inputs():

@@ -54,11 +54,21 @@ def _keep_apart_from_two_scales(a: Value, b: Value) -> Value | None:
 
 
 @rewrite("Sub")
-def _keep_apart_from_cast(x: Value, mean: Value) -> Value | None:
-    """It would fuse a hand-written layer norm with the Cast before it, of any dtype, and not load."""
-    node = mean.made_by("ReduceMean")
-    is_fused = node and node.inputs[0] is x and _untransposed(x).made_by("Cast")
-    return x + -mean if is_fused and builder().target == "onnxruntime" else None
+def _keep_from_passing_for_a_layer_norm(a: Value, b: Value) -> Value | None:
+    """It takes any difference with a mean for `x - mean(x)`, and takes in a Cast before `x`, of any dtype."""
+    mean = b.made_by("ReduceMean")
+    is_plain = mean and mean.inputs[0] is a and not _untransposed(a).made_by("Cast")
+    is_mistaken = (mean or a.made_by("ReduceMean")) and not is_plain
+    return a + -b if is_mistaken and builder().target == "onnxruntime" else None
+
+
+@rewrite("Clip")
+def _keep_apart_from_relu(x: Value, *bounds: Value | None) -> Value | None:
+    """It would try to fuse them in any dtype, and not load unless that is a float of up to 32 bits."""
+    relu = x.made_by("Relu")
+    if relu and builder().target == "onnxruntime" and x.dtype not in (torch.float32, torch.float16):
+        return op.Clip(op.Clip(relu.inputs[0], 0), *bounds)
+    return None
 
 
 @rewrite("LayerNormalization")
