@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 
-from tests.helpers import assert_matches, export
+from tests.helpers import ENTRY_POINTS, assert_matches, export
 
 F = torch.nn.functional
 
@@ -33,12 +33,13 @@ def test_no_cast_stands_between_a_transposition_and_a_product():
     assert product.inputs[0].producer().op_type == "Transpose"
 
 
-def test_a_scaled_tensor_is_scaled_again_for_one_of_two_products():
+@pytest.mark.parametrize("entry", ENTRY_POINTS)
+def test_a_scaled_tensor_is_scaled_again_for_one_of_two_products(entry):
     def attend(x):
         y = x * 0.25
         return F.scaled_dot_product_attention(y, y, y, is_causal=True), (y / 3 @ x) @ y
 
-    assert_matches(attend, (torch.randn(2, 3, 4, 4),))
+    assert_matches(attend, (torch.randn(2, 3, 4, 4),), entry=entry)
 
 
 WEIGHT, BIAS = torch.tensor([1.0, -2, 0.5, 3]), torch.tensor([0.25, 1, -1, 2])
@@ -48,18 +49,20 @@ def standardised(centred):
     return centred / (centred.pow(2).mean(-1, keepdim=True) + 0.01).sqrt() * WEIGHT + BIAS
 
 
-def test_what_only_resembles_a_layer_norm():
+@pytest.mark.parametrize("entry", ENTRY_POINTS)
+def test_what_only_resembles_a_layer_norm(entry):
     args = torch.randn(3, 4), torch.randn(3, 4)
-    assert_matches(lambda x, y: standardised(x.mean(-1, keepdim=True) - x), args)
-    assert_matches(lambda x, y: standardised(x - y.mean(-1, keepdim=True)), args)
+    assert_matches(lambda x, y: standardised(x.mean(-1, keepdim=True) - x), args, entry=entry)
+    assert_matches(lambda x, y: standardised(x - y.mean(-1, keepdim=True)), args, entry=entry)
 
 
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.int64, torch.bool, torch.float16, torch.float64])
-def test_a_layer_norm_by_hand_after_a_cast(dtype):
+@pytest.mark.parametrize("entry", ENTRY_POINTS)
+def test_a_layer_norm_by_hand_after_a_cast(dtype, entry):
     normalise = lambda x: standardised(x - x.mean(-1, keepdim=True))
     x = torch.randint(9, (2, 4, 4)).to(dtype)
-    assert_matches(lambda x: normalise(x.float()), (x,))
-    assert_matches(lambda x: normalise(x.float().mT), (x,))
+    assert_matches(lambda x: normalise(x.float()), (x,), entry=entry)
+    assert_matches(lambda x: normalise(x.float().mT), (x,), entry=entry)
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16, torch.int8, torch.int32, torch.int64])

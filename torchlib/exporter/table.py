@@ -114,7 +114,7 @@ def _translate_for_stock(op: Any, target: str, args: Any, kwargs: Any) -> Any:
         x = _unrounded(x) if isinstance(example, torch.SymFloat) else x
         dims = tuple(d if isinstance(d, int) else None for d in x.shape or ())
         value = Value(dtypes.to_torch(x.dtype), dims, local.root)
-        sources[id(value)] = value, x
+        sources[id(value)], value.foreign = value, x
         if type(example) in SYMBOLIC:
             value.hint = example.node.hint
             return Weak(cast(value, SYMBOLIC[type(example)]))
@@ -138,7 +138,7 @@ def _translate_for_stock(op: Any, target: str, args: Any, kwargs: Any) -> Any:
             values[0] = values[0][None][sum(local.root.checks)]
             local.root.checks.clear()
         close_scope(list(map(at_boundary, values)))
-    outputs = _record(local, {key: source for key, (_, source) in sources.items()}, recorder)
+    outputs = _record(local, {key: value.foreign for key, value in sources.items()}, recorder)
     for output, y in zip(outputs, values):
         if isinstance(y, Complex):
             output.type = None  # or the exporter leaves the last axis of 2 out of its shape

@@ -1,6 +1,7 @@
 """Ways round the fusions of ONNX Runtime that break a graph or slow it down."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,20 +11,35 @@ from torchlib.graph.rewrites import rewrite
 from torchlib.graph.value import Value
 
 
+def _inputs(x: Value, *op_types: str) -> Sequence[Any]:
+    """The inputs of the node that makes `x`, if it is one of these. They may be only to look at."""
+    if x.foreign is None:
+        return next((node.inputs for node in map(x.made_by, op_types) if node), ())
+    node = x.foreign.producer()
+    return (
+        [_stand_in(y, x) for y in node.inputs if y is not None] if node and node.op_type in op_types else ()
+    )
+
+
+def _stand_in(foreign: Any, beside: Value) -> Value:
+    value = Value(beside.dtype, None if foreign.shape is None else tuple(foreign.shape), beside.scope)
+    value.foreign = foreign
+    return value
+
+
 def _untransposed(x: Value) -> Value:
-    """The optimiser moves transposes out of the way of its fusions."""
-    while node := x.made_by("Transpose"):
-        x = node.inputs[0]
+    """The optimiser moves these out of the way of its fusions."""
+    while inputs := _inputs(x, "Transpose", "Identity"):
+        x = inputs[0]
     return x
 
 
 def _unscaled(x: Value) -> Value | None:
     """The tensor that `x` is a multiple of, by a single number."""
-    x = _untransposed(x)
-    if node := x.made_by("Mul") or x.made_by("Div"):
-        for tensor, factor in (node.inputs, node.inputs[::-1]):
-            if factor.dims is not None and all(isinstance(n, int) and n == 1 for n in factor.dims):
-                return tensor
+    operands = _inputs(_untransposed(x), "Mul", "Div")
+    for tensor, factor in zip(operands, reversed(operands)):
+        if factor.dims is not None and all(isinstance(n, int) and n == 1 for n in factor.dims):
+            return tensor
     return None
 
 
@@ -56,9 +72,9 @@ def _keep_apart_from_two_scales(a: Value, b: Value) -> Value | None:
 @rewrite("Sub")
 def _keep_from_passing_for_a_layer_norm(a: Value, b: Value) -> Value | None:
     """It takes any difference with a mean for `x - mean(x)`, and takes in a Cast before `x`, of any dtype."""
-    mean = b.made_by("ReduceMean")
-    is_plain = mean and mean.inputs[0] is a and not _untransposed(a).made_by("Cast")
-    is_mistaken = (mean or a.made_by("ReduceMean")) and not is_plain
+    averaged, identity = _inputs(b, "ReduceMean"), lambda x: id(x if x.foreign is None else x.foreign)
+    is_plain = averaged and identity(averaged[0]) == identity(a) and not _inputs(_untransposed(a), "Cast")
+    is_mistaken = (averaged or _inputs(a, "ReduceMean")) and not is_plain
     return a + -b if is_mistaken and builder().target == "onnxruntime" else None
 
 

@@ -97,6 +97,8 @@ class Value:
     hint: int | None = None
     """What this size was in the example."""
     is_sequence: bool = False
+    foreign: Any = None
+    """The `onnx_ir` value that this stands for, in a graph that another exporter builds."""
 
     def __init__(self, dtype: torch.dtype, dims: Dims | None, scope: Scope) -> None:
         self.dtype, self.dims, self.scope = dtype, dims, scope
