@@ -58,6 +58,11 @@ def test_complex_functions_on_branch_cuts_and_at_infinity(dtype):
         torch.testing.assert_close(got, wanted, equal_nan=True, msg=f"{f.__name__}: {{}}".format)
 
 
+def test_a_real_number_over_complex_zero():
+    z = torch.zeros(3, dtype=torch.complex64)
+    assert_matches(lambda x, z: (z.reciprocal(), x / z), (T([1.0, -2, 0]), z))
+
+
 def test_signed_zeros_survive():
     def f(mask, a, b):
         chosen = torch.where(mask, a, b), torch.where(mask, a, b[:1]), torch.where(mask, a, 2.0)

@@ -96,7 +96,7 @@ def _divide(a: Value, b: Value) -> Value:
     # `b` over the larger of its parts, without asking which that is: Where is slow on irregular masks.
     c, d = op.Clip(b.real / op.Abs(b.imag), -1, 1), op.Clip(b.imag / op.Abs(b.real), -1, 1)
     quotient = Complex(a.real * c + a.imag * d, a.imag * c - a.real * d) / (b.real * c + b.imag * d)
-    return op.Where(b == 0, a * math.inf, quotient)
+    return op.Where(b == 0, Complex(a.real * math.inf, a.imag * math.inf), quotient)
 
 
 @rule("Abs")

@@ -50,7 +50,19 @@ def without_spurious_nan(sample: Sample) -> Sample | None:
     return None if is_spurious else sample
 
 
+def is_long_with_an_infinity(sample: Sample) -> bool:
+    x = sample.input
+    return bool(x.numel() > 100 and sample.argument(1, "dim") is None and x.isinf().any())
+
+
 RULES = [
+    skip(
+        "prod",
+        matcher=is_long_with_an_infinity,
+        dtypes=[torch.float16],
+        modes="extreme",
+        reason="eager gives NaN or an infinity by the order of the factors, as a partial product underflows",
+    ),
     repair("logcumsumexp", without_spurious_nan),
     judge("unique", by_the_values_indexed),
     repair(["trapz", "trapezoid", "nn.functional.local_response_norm"], filled_if_integer),
