@@ -235,19 +235,29 @@ def intercepting_guards(
         yield
 
 
-def broadcasting_as_in_the_example() -> Any:
-    """The short cut for binary ops would deny that a size such as `min(1, n // 2)` is 1, and then fail."""
-    infer_size = fake_impls.infer_size
+@contextlib.contextmanager
+def broadcasting_as_in_the_example() -> Iterator[set[Any]]:
+    """Require of a size that broadcasts in the example that it is 1, and collect those sizes.
+
+    The short cut for binary ops would deny that a size such as `min(1, n // 2)` is 1, and then fail.
+    """
+    infer_size, ones = fake_impls.infer_size, set()
     in_example = lambda size: size.node.hint if isinstance(size, torch.SymInt) else size
 
     def infer(a: Any, b: Any) -> Any:
         for pair in zip(reversed(a), reversed(b)):
             for size, other in (pair, pair[::-1]):
-                if in_example(size) == 1 and in_example(other) not in (1, None):
+                if (
+                    isinstance(size, torch.SymInt)
+                    and size.node.hint == 1
+                    and in_example(other) not in (1, None)
+                ):
+                    ones.add(size.node.expr)
                     check(size == 1)
         return infer_size(a, b)
 
-    return mock.patch.object(fake_impls, "infer_size", infer)
+    with mock.patch.object(fake_impls, "infer_size", infer):
+        yield ones
 
 
 @contextlib.contextmanager

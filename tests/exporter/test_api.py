@@ -121,6 +121,11 @@ def test_an_op_without_a_translation_is_decomposed_alone():
     assert_matches(torch.ops.composite.halve, (torch.randn(6, 2),), (torch.randn(9, 2),), dynamic=[{0: "n"}])
 
 
+def test_a_model_with_no_input_and_no_result_is_refused():
+    with pytest.raises(torchlib.ExportError, match="neither takes nor returns"):
+        export(lambda: (), ())
+
+
 def test_an_op_with_neither_is_refused_by_name():
     with pytest.raises(torchlib.ExportError, match="composite::opaque has no translation"):
         export(torch.ops.composite.opaque, (X,))

@@ -226,6 +226,14 @@ def test_one_row_of_a_derived_length_broadcasts(first):
         assert_matches(f, *sized((8, 2), (1, 2), (3, 2), (13, 2)), dynamic=[{0: "n"}])
 
 
+@pytest.mark.parametrize("f", [torch.add, torch.special.xlog1py])
+def test_a_dynamic_size_that_broadcasts_in_the_example(f):
+    inputs = [(torch.rand(b, 1), torch.rand(n)) for b, n in [(4, 3), (2, 7), (1, 1)]]
+    program = assert_matches(f, *inputs, dynamic=[dict.fromkeys([0, 1], Dim.AUTO), {0: Dim.AUTO}])
+    with pytest.raises(Exception, match=r"exported for .* == 1"):
+        program(torch.rand(2, 3), torch.rand(3))
+
+
 def test_a_cut_of_an_axis_that_is_a_quotient():
     def halves(x, y):
         return x.new_ones(x.shape[0] // y.shape[0]).cumsum(0)[1:].sum()

@@ -76,7 +76,9 @@ def _conditions(size: Any, length: Any, bounds: list[Any]) -> list[Any]:
         return bool(len(range(whole)[start : stop : step or 1]) != traced if bounds else traced > whole)
 
     symbols = sorted(size.free_symbols.union(*(n.free_symbols for n in bounds if n is not None)), key=str)
-    if not symbols or is_false(()):  # then the trace knew these sizes to be larger than 1
+    if not symbols or not length.free_symbols <= {*symbols}:  # a length that depends on data is measured
+        return []
+    if is_false(()):  # then the trace knew these sizes to be larger than 1
         return []
     alone = [NOT_EMPTY(symbol) for symbol in symbols if is_false([symbol])]
     return alone or [NOT_EMPTY(sum(symbols))] * is_false(symbols)

@@ -12,6 +12,7 @@ from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 from torchlib._torch import (
     FakeTensorMode,
     OpOverload,
+    broadcasting_as_in_the_example,
     decomposition_table,
     is_composite,
     python_dispatcher,
@@ -145,6 +146,7 @@ def _trace(target: Any, leaves: tuple[Any, ...], structure: Any, _: Any) -> Deco
             shape_config.patch(backed_size_oblivious=True),
             FakeTensorMode(shape_env=environment, allow_non_fake_inputs=True),
             python_dispatcher(),
+            broadcasting_as_in_the_example() as ones,
             torch.no_grad(),
         ):
             inputs = [stand_in(leaf) for leaf in leaves if not isinstance(leaf, tuple)]
@@ -155,7 +157,7 @@ def _trace(target: Any, leaves: tuple[Any, ...], structure: Any, _: Any) -> Deco
         raise UnsupportedError(
             f"PyTorch's decomposition fails: {str(error).partition(chr(10))[0]}"
         ) from error
-    if any(symbol.node.expr.is_number for symbol in symbols.values()):
+    if any(now.node.expr.is_number and was not in ones for now, was in zip(symbols.values(), originals)):
         raise UnsupportedError("PyTorch's decomposition would fix a dynamic size at its example value")
     by_index = [original for _, original in sorted(zip(symbols, originals), key=lambda pair: pair[0].index)]
     return Decomposition(graph, by_index, [guard.expr for guard in environment.guards])

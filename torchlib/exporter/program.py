@@ -155,6 +155,8 @@ class _Translation:
                 raise refusal(walker.blockers)
             outputs = self._outputs(results)
             outputs += self._state(results, read(inputs), initial, outputs)
+            if not outputs and not self.builder.root.inputs:
+                raise UnsupportedError("the model neither takes nor returns a tensor or a number")
             close_scope([at_boundary(y) for _, y in outputs])
             if self.options.bakes_weights:
                 bake_weights(self.builder.root)
