@@ -29,8 +29,8 @@ def assumed_by_cuts(module: torch.fx.GraphModule) -> Iterator[Any]:
         for size, length, bounds in _cut_axes(piece):
             if length != size and _at(length, length.free_symbols) < 0:
                 may_be_negative[length] = None
-            elif not _is_only_returned(piece):
-                yield from _conditions(size, length, bounds)
+            elif (conditions := _conditions(size, length, bounds)) and not _is_only_returned(piece):
+                yield from conditions
     yield from (NOT_EMPTY(n + 1) for n in may_be_negative if any(_relies_on(n, node) for node in nodes))
 
 
@@ -45,7 +45,8 @@ def _cut_axes(piece: Any) -> list[tuple[Any, Any, list[Any]]]:
         axis, *bounds = cut.args[1:] or [0]
         return [(sizes[axis], lengths[axis], list(map(_expression, bounds)))]
     if kind is aten.diagonal:
-        return [(sizes[axis], lengths[-1], []) for axis in (*cut.args[2:], *(0, 1)[len(cut.args[2:]) :])]
+        given = dict(zip(("offset", "dim1", "dim2"), cut.args[1:]))
+        return [(sizes[axis], lengths[-1], []) for axis in (given.get("dim1", 0), given.get("dim2", 1))]
     return [(size, length, []) for size, length in zip(sizes, lengths) if size != length]
 
 
@@ -72,8 +73,13 @@ def _conditions(size: Any, length: Any, bounds: list[Any]) -> list[Any]:
 
     def is_false(zeros: Collection[Any]) -> bool:
         whole, traced = int(_at(size, zeros)), _at(length, zeros)
-        start, stop, step = [*(None if n is None else int(_at(n, zeros)) for n in bounds), *[None] * 3][:3]
-        return bool(len(range(whole)[start : stop : step or 1]) != traced if bounds else traced > whole)
+        if not bounds:
+            return bool(traced > whole)
+        given = {
+            name: int(_at(n, zeros)) for name, n in zip(("start", "stop", "step"), bounds) if n is not None
+        }
+        taken = range(whole)[given.get("start") : given.get("stop") : given.get("step") or 1]
+        return bool(len(taken) != traced)
 
     symbols = sorted(size.free_symbols.union(*(n.free_symbols for n in bounds if n is not None)), key=str)
     if not symbols or not length.free_symbols <= {*symbols}:  # a length that depends on data is measured
@@ -81,7 +87,7 @@ def _conditions(size: Any, length: Any, bounds: list[Any]) -> list[Any]:
     if is_false(()):  # then the trace knew these sizes to be larger than 1
         return []
     alone = [NOT_EMPTY(symbol) for symbol in symbols if is_false([symbol])]
-    return alone or [NOT_EMPTY(sum(symbols))] * is_false(symbols)
+    return [NOT_EMPTY(sum(symbols))] if not alone and is_false(symbols) else alone
 
 
 def _is_only_returned(piece: torch.fx.Node) -> bool:

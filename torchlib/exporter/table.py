@@ -104,7 +104,7 @@ _STREAMS = itertools.count(1)
 def _translate_for_stock(op: Any, target: str, args: Any, kwargs: Any) -> Any:
     """Build one op in a builder of its own, then hand its nodes to the exporter's recorder."""
     recorder = onnxscript.evaluator.default()
-    local, symbols, sources = Builder(recorder.opset.version, target), Symbols(), {}
+    local, symbols, adopted = Builder(recorder.opset.version, target), Symbols(), []
     local.streams = _STREAMS
 
     def adopt(x: Any) -> Any:
@@ -114,7 +114,8 @@ def _translate_for_stock(op: Any, target: str, args: Any, kwargs: Any) -> Any:
         x = _unrounded(x) if isinstance(example, torch.SymFloat) else x
         dims = tuple(d if isinstance(d, int) else None for d in x.shape or ())
         value = Value(dtypes.to_torch(x.dtype), dims, local.root)
-        sources[id(value)], value.foreign = value, x
+        value.foreign = x
+        adopted.append(value)
         if type(example) in SYMBOLIC:
             value.hint = example.node.hint
             return Weak(cast(value, SYMBOLIC[type(example)]))
@@ -138,7 +139,7 @@ def _translate_for_stock(op: Any, target: str, args: Any, kwargs: Any) -> Any:
             values[0] = values[0][None][sum(local.root.checks)]
             local.root.checks.clear()
         close_scope(list(map(at_boundary, values)))
-    outputs = _record(local, {key: value.foreign for key, value in sources.items()}, recorder)
+    outputs = _record(local, adopted, recorder)
     for output, y in zip(outputs, values):
         if isinstance(y, Complex):
             output.type = None  # or the exporter leaves the last axis of 2 out of its shape
@@ -195,9 +196,9 @@ class _StockLowering(Lowering):
         return super().unique(f"torchlib/{name}") if self.depth and name != "const" else None
 
 
-def _record(local: Builder, sources: dict[int, ir.Value], recorder: Any) -> list[ir.Value]:
+def _record(local: Builder, adopted: list[Value], recorder: Any) -> list[ir.Value]:
     lowering = _StockLowering(local, recorder.opset)
-    lowering.values.update(sources)
+    lowering.values.update({id(value): value.foreign for value in adopted})
     nodes, outputs = lowering.body(local.root)
     for constant in lowering.initializers:
         attribute = ir.Attr("value", ir.AttributeType.TENSOR, constant.const_value)

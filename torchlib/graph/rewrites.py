@@ -44,8 +44,10 @@ def _looks_neutral(x: Value, number: float, beside: Value) -> bool:
     return 0 < abs(x.const.item() - number) < 1 and np.float32(x.const.item()) == number
 
 
-def _is_lone_zero(x: Value, beside: Value) -> bool:
-    """ONNX Runtime drops a node that adds or subtracts one, though that can turn -0.0 into 0.0."""
+def _looks_like_zero(x: Value, beside: Value) -> bool:
+    """Whether ONNX Runtime would drop a node that adds `x`. Even a true zero can turn -0.0 into 0.0."""
+    if _looks_neutral(x, 0, beside):
+        return True
     is_scalar = x.dtype in dtypes.FLOATS and x.const is not None and x.const.size == 1
     return is_scalar and beside.const is None and builder().target == "onnxruntime" and not np.any(x.const)
 
@@ -93,7 +95,7 @@ def _cast(x: Value, to: torch.dtype, **options: Any) -> Value | None:
 
 @rewrite("Add", "Or", "Xor")
 def _add(a: Value, b: Value) -> Value | None:
-    if any(_looks_neutral(x, 0, y) or _is_lone_zero(x, y) for x, y in ((a, b), (b, a))):
+    if _looks_like_zero(a, b) or _looks_like_zero(b, a):
         return op.Sum(a, b)
     return None if a.dtype in dtypes.FLOATS else _drop_neutral(a, b, 0)  # -0.0 + 0.0 is 0.0
 
@@ -104,7 +106,7 @@ def _sub(a: Value, b: Value) -> Value | None:
         return const(0)
     if _is_neutral(b, 0, a):
         return a
-    return a + -b if _looks_neutral(b, 0, a) or _is_lone_zero(b, a) else None
+    return a + -b if _looks_like_zero(b, a) else None
 
 
 @rewrite("Mul", "And")
