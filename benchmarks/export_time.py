@@ -12,7 +12,7 @@ import torch
 import torchlib
 from benchmarks.models import REAL_MODELS, VARIED_MODELS
 from benchmarks.timing import best_times, checked_runner, stock, torchscript, with_table
-from torchlib.exporter.dynamic_shapes import without_names
+
 
 Row = dict[str, Any]
 

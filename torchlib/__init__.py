@@ -6,7 +6,9 @@ from types import ModuleType
 from torchlib import ops
 from torchlib._version import __version__
 from torchlib.authoring import op, torch_op
+from torchlib.capture.blockers import Blocker
 from torchlib.errors import (
+    AssumptionWarning,
     CaptureError,
     DispatchError,
     ExportError,
@@ -16,11 +18,13 @@ from torchlib.errors import (
 )
 from torchlib.exporter.adoption import as_default_exporter
 from torchlib.exporter.api import check, export
-from torchlib.exporter.blockers import Blocker
+from torchlib.exporter.program import Assumption
 from torchlib.exporter.table import translation_table
 from torchlib.exporter.verification import Mismatch, verify
 
 __all__ = [
+    "Assumption",
+    "AssumptionWarning",
     "Blocker",
     "CaptureError",
     "DispatchError",

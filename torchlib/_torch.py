@@ -2,61 +2,57 @@
 
 import contextlib
 import functools
-import importlib
 import inspect
 import sys
-import traceback
+import threading
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
-from unittest import mock
 
-import sympy
 import torch
 import torch.nn.modules.linear_cross_entropy  # defines the torch_nn ops, which PyTorch leaves until first use
-from torch import _VF as native_functions
 from torch import _check as check
+from torch import _guards
+from torch._C import _disabled_torch_function_impl as no_torch_function
+from torch._C._functorch import is_batchedtensor as is_batched
 from torch._decomp import decomposition_table
 from torch._ops import HigherOrderOperator, OpOverload
-from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes, is_contiguous_or_false
+from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 from torch._refs.linalg import matrix_norm as traceable_matrix_norm
-from torch._subclasses import fake_impls
-from torch._subclasses.fake_impls import get_fast_op_impls as symbolic_fake_kernels
-from torch._subclasses.fake_impls import op_implementations_dict as fake_kernels
-from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
-from torch.fx.experimental import _config as shape_config
-from torch.fx.experimental import proxy_tensor
-from torch.fx.experimental.proxy_tensor import get_proxy_mode
-from torch.fx.experimental.sym_node import SymNode
-from torch.fx.experimental.symbolic_shapes import ShapeEnv
-from torch.onnx import _flags as onnx_settings
-from torch.onnx._internal.exporter._flags import set_onnx_exporting_flag
+from torch._subclasses.fake_tensor import FakeTensor
+from torch.onnx._internal.exporter import _flags as onnx_flags
 from torch.utils import _pytree as pytree
-from torch.utils._sympy.printers import PythonPrinter
+from torch.utils._python_dispatch import TorchDispatchMode
 
 __all__ = [
     "ELEMENTWISE_TYPE_PROMOTION_KIND",
+    "MODULE_CALL",
     "FakeTensor",
-    "FakeTensorMode",
     "HigherOrderOperator",
     "OpOverload",
-    "PythonPrinter",
+    "TorchDispatchMode",
     "check",
     "decomposition_table",
     "elementwise_dtypes",
-    "fake_kernels",
-    "is_contiguous_or_false",
-    "native_functions",
-    "onnx_settings",
+    "is_batched",
+    "no_torch_function",
     "pytree",
-    "set_onnx_exporting_flag",
-    "shape_config",
-    "symbolic_fake_kernels",
     "traceable_matrix_norm",
 ]
 
+_Key = torch._C.DispatchKey
+_AUTOGRAD_KEYS = (_Key.AutogradFunctionality, _Key.AutogradOther, _Key.AutogradNestedTensor, _Key.ADInplaceOrView)
+_AUTOGRAD = functools.reduce(torch._C.DispatchKeySet.__or__, map(torch._C.DispatchKeySet, _AUTOGRAD_KEYS))
+
+MODULE_CALL = torch.nn.Module._call_impl.__code__
+"""The code that is on the stack while a module runs, with the module as `self`."""
+is_any_autocast_enabled = torch._C._is_any_autocast_enabled
+is_in_transform = torch._C._are_functorch_transforms_active
+make_wrapper = torch.Tensor._make_wrapper_subclass
+
 
 def schema_of(target: Any) -> Any:
-    """The ATen schema of an FX target, or None for a Python function."""
+    """The ATen schema of an op, or None for a Python function."""
     return target._schema if isinstance(target, OpOverload) else None
 
 
@@ -71,104 +67,133 @@ def is_composite(target: Any) -> bool:
     return is_dispatched and target._can_decompose()
 
 
-def is_transform_step(target: Any) -> bool:
-    """Whether an FX target is a step of `vmap` or the like, which only tracing again can remove."""
-    return getattr(target, "__module__", None) == "torch._functorch.predispatch"
+def run_composite(target: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Make the calls that a composite op is made of. Where there is a Python form, it takes symbolic sizes."""
+    if _Key.CompositeImplicitAutograd in target.py_kernels:
+        return target.decompose(*args, **kwargs)
+    with torch._C.DisableTorchFunction():  # or a mode would be asked about the op itself
+        return target.decompose(*args, **kwargs)
 
 
-def is_autocast(target: Any, device: str) -> bool:
-    """Whether autocast has a policy for this op."""
-    return torch._C._dispatch_has_kernel_for_dispatch_key(target.name(), f"Autocast{device.upper()}")
+def inner_tensors(tensor: torch.Tensor) -> dict[str, torch.Tensor]:
+    """Those that a wrapper subclass, such as a quantised weight, is made of."""
+    names = tensor.__tensor_flatten__()[0] if hasattr(tensor, "__tensor_flatten__") else ()
+    return {name: getattr(tensor, name) for name in names}
+
+
+def module_tables(module: torch.nn.Module) -> tuple[dict[str, Any], ...]:
+    """The dicts in which a module keeps its parameters, buffers and children."""
+    return module._parameters, module._buffers, module._modules
+
+
+def unwrapped(module: torch.nn.Module) -> torch.nn.Module:
+    """The module that `torch.compile` or a data-parallel wrapper stands for."""
+    wrappers = torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel
+    inner = module.module if isinstance(module, wrappers) else module._modules.get("_orig_mod")
+    return module if inner is None else unwrapped(inner)
+
+
+def is_differentiating() -> bool:
+    """Whether `torch.func.grad`, `jvp` or a transform made of them is running."""
+    kinds = torch._C._functorch.TransformType
+    return any(layer.key() in (kinds.Grad, kinds.Jvp) for layer in torch._C._functorch.get_interpreter_stack())
+
+
+def is_autograd_on() -> bool:
+    return not torch._C._dispatch_tls_is_dispatch_key_excluded(_Key.AutogradFunctionality)
+
+
+def below_autograd() -> Any:
+    """A context in which composite ops such as `linear` reach a dispatch mode whole."""
+    return torch._C._ExcludeDispatchKeyGuard(_AUTOGRAD)
+
+
+class untraced:  # noqa: N801
+    """A context in which this thread's ops really run. It is entered for every call, so it is a class."""
+
+    __slots__ = ("dispatch", "function")
+
+    def __enter__(self) -> None:
+        self.dispatch, self.function = torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction()
+        self.dispatch.__enter__()
+        self.function.__enter__()
+
+    def __exit__(self, *_: Any) -> None:
+        self.function.__exit__(None, None, None)
+        self.dispatch.__exit__(None, None, None)
 
 
 @contextlib.contextmanager
-def _entry(table: dict[Any, Any], key: Any, value: Any) -> Iterator[None]:
-    earlier, table[key] = table.get(key), value
+def intercepting(functions: Any, ops: Any) -> Iterator[None]:
+    """Send this thread's torch functions to one mode, and its ATen calls to another.
+
+    A dispatch mode's own `__enter__` sets globals, which two threads would leave set for good.
+    """
+    included = torch._C._dispatch_tls_local_include_set()
+    excluded = torch._C._dispatch_tls_local_exclude_set().remove(_Key.Python).remove(_Key.PythonTLSSnapshot)
+    with torch._C._ForceDispatchKeyGuard(included, excluded | _AUTOGRAD), torch._C._EnableTorchFunction():
+        torch._C._push_on_torch_dispatch_stack(ops)
+        try:
+            with functions:
+                yield
+        finally:
+            torch._C._pop_torch_dispatch_stack(None)
+
+
+_FLAGS = (
+    (torch.compiler, "_is_compiling_flag"),
+    (torch.compiler, "_is_exporting_flag"),
+    (onnx_flags, "_is_onnx_exporting"),
+)
+_flags_lock, _flags_before, _exports = threading.Lock(), list[bool](), list[object]()
+
+
+@contextlib.contextmanager
+def exporting() -> Iterator[None]:
+    """Have `is_compiling()`, `is_exporting()` and `is_in_onnx_export()` say yes, and `torch.compile` do nothing.
+
+    Models ask those three in order to leave out what can't be exported. PyTorch keeps them for the whole
+    process, so the first export to start sets them and the last to end resets them.
+    """
+    # Compiled functions run as they were written while their thread is inside a fake tensor's kernel.
+    kernel = types.SimpleNamespace(in_kernel_invocation=True, shape_env=None)
+    context = types.SimpleNamespace(fake_mode=kernel, extract_stack=list)
+    with _flags_lock:
+        if not _exports:
+            _flags_before[:] = [getattr(*flag) for flag in _FLAGS]
+        _exports.append(context)
+        for flag in _FLAGS:
+            setattr(*flag, True)
     try:
-        yield
+        with _guards.tracing(context):
+            yield
     finally:
-        if earlier is None:
-            table.pop(key, None)  # `run_decompositions` removes some itself
-        else:
-            table[key] = earlier
+        with _flags_lock:
+            _exports.pop()
+            for flag, before in () if _exports else zip(_FLAGS, _flags_before):
+                setattr(*flag, before)
 
 
-@contextlib.contextmanager
-def shapes_from(target: Any, function: Callable[..., Any]) -> Iterator[None]:
-    """A context in which tracers learn the shapes of an op's results from `function`."""
-    keys = torch._C.DispatchKey
-
-    def shapes_or(original: Callable[..., Any], *args: Any) -> Any:
-        # A tracer that is still recording wants the op's decomposition.
-        is_wanted = isinstance(args[0], FakeTensor) and get_proxy_mode() is None
-        return (function if is_wanted else original)(*args)
-
-    def fake_kernel(mode: Any, _target: Any, *args: Any) -> Any:
-        with mode:
-            return function(*args)
-
-    with contextlib.ExitStack() as stack:
-        stack.callback(target._dispatch_cache.clear)
-        for key in (keys.Autograd, *([keys.CompositeImplicitAutograd] if is_composite(target) else [])):
-            original = target.py_kernels.get(key) or functools.partial(target._op_dk, key)
-            stack.enter_context(_entry(target.py_kernels, key, functools.partial(shapes_or, original)))
-        # Inference mode goes straight to these.
-        stack.enter_context(_entry(fake_kernels, target, fake_kernel))
-        if target in decomposition_table:
-            stack.enter_context(
-                _entry(decomposition_table, target, functools.partial(shapes_or, decomposition_table[target]))
-            )
-        target._dispatch_cache.clear()
-        yield
+def dimension_hint_kind(dim: Any) -> str | None:
+    """ "AUTO", "DYNAMIC" or "STATIC" for `Dim.AUTO` and its like."""
+    return dim.type.name if isinstance(dim, torch.export.dynamic_shapes._DimHint) else None
 
 
-@contextlib.contextmanager
-def overriding_composites(kernels: dict[Any, Callable[..., Any]]) -> Iterator[None]:
-    """Have tracers run these functions in place of those of composite ops."""
-    keys = torch._C.DispatchKey
-    with contextlib.ExitStack() as undo:
-        for target, kernel in kernels.items():
-            key = keys.Autograd if keys.Autograd in target.py_kernels else keys.CompositeImplicitAutograd
-            undo.callback(target._dispatch_cache.clear)
-            undo.enter_context(mock.patch.dict(target.py_kernels, {key: kernel}))
-            target._dispatch_cache.clear()
-        yield
+def collected_shapes(collection: Any) -> dict[int, Any]:
+    """What a `ShapesCollection` says of each tensor, by the tensor's id."""
+    return collection._shapes
 
 
-@contextlib.contextmanager
-def associative_scan_as_op() -> Iterator[None]:
-    """A context in which a generic associative scan of symbolic length is traced as one op."""
-    from torch._higher_order_ops.utils import _maybe_compile_and_run_fn
-
-    module = importlib.import_module("torch._higher_order_ops.associative_scan")
-    unrolled = module.generic_associative_scan
-
-    def scan(combine_many: Any, leaves: Any, **options: Any) -> Any:
-        if isinstance(leaves[0].shape[0], int):
-            return unrolled(combine_many, leaves, **options)
-        # The op takes the caller's own function, which the generic mode has wrapped in `vmap`.
-        original = inspect.getclosurevars(combine_many.keywords["combine_fn"]).nonlocals["func"]
-        combine = functools.partial(combine_many, combine_fn=original)
-        return _maybe_compile_and_run_fn(
-            lambda xs: module.associative_scan_op(combine, xs, additional_inputs=()), leaves
-        )
-
-    with mock.patch.object(module, "generic_associative_scan", scan):
-        yield
+def guard_sources(program: Any) -> list[str]:
+    """The conditions that an ExportedProgram puts on its inputs, as Python expressions."""
+    return program._guards_code
 
 
-def python_dispatcher() -> Any:
-    """A context in which composite ops run their symbolic-shape implementations."""
-    from torch._dispatch.python import enable_python_dispatcher
+def as_python(expression: Any) -> str:
+    """The text of one of PyTorch's sympy expressions."""
+    from torch.utils._sympy.printers import PythonPrinter
 
-    return enable_python_dispatcher()
-
-
-def user_error() -> type[Exception]:
-    """What `torch.export` raises when the declared dynamic shapes need refining."""
-    from torch._dynamo.exc import UserError
-
-    return UserError
+    return PythonPrinter().doprint(expression)
 
 
 def stock_tensor(opset: Any, **fields: Any) -> Any:
@@ -190,132 +215,3 @@ def stock_op_names() -> set[Any]:
     from torch.onnx._internal.exporter._registration import ONNXRegistry
 
     return set(ONNXRegistry.from_torchlib().functions)
-
-
-def size_source(index: int) -> Any:
-    """What a shape environment needs in order to create a symbol."""
-    from torch._dynamo.source import ConstantSource
-
-    return ConstantSource(f"size{index}")
-
-
-@contextlib.contextmanager
-def intercepting_guards(
-    answer: Callable[[Any, bool], bool | None], note: Callable[[Any, bool], None]
-) -> Iterator[None]:
-    """Settle a comparison by `answer(expression, outcome in the example)`, unless that gives None.
-
-    Tell `note(condition, is_requirement)` of each condition that a trace comes to rely on.
-    """
-    evaluate, evaluate_expr, log = ShapeEnv.evaluate_sym_node, ShapeEnv.evaluate_expr, ShapeEnv._log_guard
-
-    def evaluate_unless_moot(self: Any, node: Any, *args: Any, **kwargs: Any) -> Any:
-        given = (
-            answer(node.expr, bool(node._hint)) if node.pytype is bool and node._hint is not None else None
-        )
-        return evaluate(self, node, *args, **kwargs) if given is None else sympy.sympify(given)
-
-    def evaluate_unless_sorting(self: Any, *args: Any, **kwargs: Any) -> Any:
-        # To merge the results of `cond`, PyTorch sorts their strides.
-        is_sorting = sys._getframe(1).f_globals.get("__name__") == "torch._inductor.utils"
-        with self.suppress_guards() if is_sorting else contextlib.nullcontext():
-            return evaluate_expr(self, *args, **kwargs)
-
-    def log_and_note(self: Any, prefix: str, condition: Any, forcing_spec: bool) -> None:
-        if prefix in ("eval", "runtime_assert"):
-            note(condition, prefix != "eval")
-        log(self, prefix, condition, forcing_spec)
-
-    with mock.patch.multiple(
-        ShapeEnv,
-        evaluate_sym_node=evaluate_unless_moot,
-        evaluate_expr=evaluate_unless_sorting,
-        _log_guard=log_and_note,
-    ):
-        yield
-
-
-@contextlib.contextmanager
-def broadcasting_as_in_the_example() -> Iterator[set[Any]]:
-    """Require of a size that broadcasts in the example that it is 1, and collect those sizes.
-
-    The short cut for binary ops would deny that a size such as `min(1, n // 2)` is 1, and then fail.
-    """
-    infer_size, ones = fake_impls.infer_size, set()
-    in_example = lambda size: size.node.hint if isinstance(size, torch.SymInt) else size
-
-    def infer(a: Any, b: Any) -> Any:
-        for pair in zip(reversed(a), reversed(b)):
-            for size, other in (pair, pair[::-1]):
-                if (
-                    isinstance(size, torch.SymInt)
-                    and size.node.hint == 1
-                    and in_example(other) not in (1, None)
-                ):
-                    ones.add(size.node.expr)
-                    check(size == 1)
-        return infer_size(a, b)
-
-    with mock.patch.object(fake_impls, "infer_size", infer):
-        yield ones
-
-
-@contextlib.contextmanager
-def contiguity_without_example() -> Iterator[None]:
-    """Have a tensor count as contiguous only if it is so at every size.
-
-    PyTorch's C++ otherwise asks the example. A batch of 1, or a crop that happens to take nothing off, would
-    then stay fixed for the sake of a memory layout that ONNX does not have.
-    """
-    has_hint = SymNode.has_hint
-
-    def has_hint_for_python(node: Any) -> bool:
-        return "has_hint" in sys._getframe(1).f_code.co_names and has_hint(node)
-
-    with mock.patch.object(SymNode, "has_hint", has_hint_for_python):
-        yield
-
-
-def guard_sources(program: Any) -> list[str]:
-    """The conditions that an ExportedProgram puts on its inputs, as Python expressions."""
-    return program._guards_code
-
-
-@contextlib.contextmanager
-def memoised_size_arithmetic() -> Iterator[None]:
-    """Inside ops, a trace works out the same strides and contiguity in sympy thousands of times."""
-    results: dict[Any, dict[str, Any]] = {}
-
-    def memoised(compute: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-        def look_up(a: Any, b: Any) -> Any:
-            if type(b) is not SymNode or a._hint is None or b._hint is None or get_proxy_mode():
-                return compute(a, b)
-            key = compute, a.shape_env, a._expr, a.pytype, b._expr, b.pytype
-            if key not in results:
-                results[key] = dict(vars(compute(a, b)))
-            node = object.__new__(SymNode)  # a new one each time, since tracers tell nodes by identity
-            vars(node).update(results[key])
-            return node
-
-        return look_up
-
-    names = ("add", "sub", "mul", "eq", "ne", "lt", "le", "gt", "ge", "and_", "or_", "sym_max")
-    methods: dict[str, Any] = {f"_{name}": memoised(getattr(SymNode, f"_{name}")) for name in names}
-    with mock.patch.multiple(SymNode, **methods):
-        yield
-
-
-@contextlib.contextmanager
-def cheaper_bookkeeping() -> Iterator[None]:
-    """Spare a trace working out each node's memory format, which nothing reads, and its frames anew."""
-    frame = functools.cache(traceback.FrameSummary)  # the nodes share most of their stacks
-
-    def stack(frames: list[dict[str, Any]], skip: int) -> traceback.StackSummary:
-        return traceback.StackSummary(frame(f["filename"], f["line"], f["name"]) for f in frames[skip:][::-1])
-
-    describe = functools.partial(proxy_tensor._extract_tensor_metadata, include_contiguity=False)
-    with (
-        mock.patch.object(proxy_tensor, "_extract_tensor_metadata", describe),
-        mock.patch("torch.utils._traceback._extract_symbolized_tb", stack),
-    ):
-        yield

@@ -9,6 +9,7 @@ import json
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,8 +19,9 @@ import torchlib
 from torchlib.authoring.overload import name_of, target_of
 from torchlib.authoring.registry import all_overloads
 from torchlib.authoring.support import accepted_dtypes
-from torchlib.exporter.blockers import summary
-from torchlib.exporter.decomposition import decomposer
+from torchlib.capture.blockers import summary
+from torchlib.capture.decomposition import decomposer
+from torchlib.exporter.api import describe
 from torchlib.graph import dtypes
 from torchlib.graph.legalise import TARGETS
 
@@ -178,17 +180,20 @@ def export(arguments: argparse.Namespace) -> Outcome:
 
 
 def check(arguments: argparse.Namespace) -> Outcome:
-    """List everything that would block the export."""
-    blockers = torchlib.check(**_export_arguments(arguments))
-    data = {"blockers": [dataclasses.asdict(blocker) for blocker in blockers]}
-    return (NO, data, summary(blockers)) if blockers else (OK, data, "Nothing blocks the export")
+    """List everything that would block the export, and what the model would check at run time."""
+    with warnings.catch_warnings(action="ignore", category=torchlib.AssumptionWarning):
+        found = torchlib.check(**_export_arguments(arguments))
+    data = {"blockers": [*map(dataclasses.asdict, found)], "assumptions": [*map(dataclasses.asdict, found.assumptions)]}
+    lines = ["Nothing blocks the export", *([describe(found.assumptions)] if found.assumptions else [])]
+    return (NO, data, summary(found)) if found else (OK, data, "\n".join(lines))
 
 
 def verify(arguments: argparse.Namespace) -> Outcome:
     """Export a model and compare it with PyTorch, op by op and at other sizes."""
     given = _export_arguments(arguments)
     program = torchlib.export(**given, verify=True)
-    mismatch = torchlib.verify(program, *program.exported_program.example_inputs)
+    example = program.capture.interface
+    mismatch = torchlib.verify(program, example.args, example.kwargs)
     data = {"mismatch": mismatch and dataclasses.asdict(mismatch)}
     return (NO, data, str(mismatch)) if mismatch else (OK, data, "Every op matches PyTorch")
 

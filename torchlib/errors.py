@@ -15,11 +15,19 @@ class VerificationError(ExportError):
 
 
 class CaptureError(ExportError):
-    """`torch.export` could not capture the model."""
+    """The model's Python fails, or does something that a graph cannot."""
 
 
 class UnsupportedError(ExportError):
     """One op cannot be translated for these arguments."""
+
+
+class StaticSizeError(UnsupportedError):
+    """An op can only be translated if `sizes` are known at export."""
+
+    def __init__(self, message: str, sizes: Any = ()) -> None:
+        super().__init__(message)
+        self.sizes = sizes
 
 
 class DispatchError(UnsupportedError):
@@ -28,3 +36,7 @@ class DispatchError(UnsupportedError):
 
 class RegistrationError(ValueError):
     """A `@torch_op` declaration is wrong."""
+
+
+class AssumptionWarning(UserWarning):
+    """The exported model holds only under conditions that it checks at run time."""

@@ -1,8 +1,8 @@
 """`torchlib.export` and `torchlib.check`."""
 
 import collections
-import inspect
 import os
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import IO, Any
 
@@ -10,12 +10,15 @@ import onnx
 import torch
 
 from torchlib.authoring.dispatcher import recording
-from torchlib.errors import CaptureError, ExportError
-from torchlib.exporter.blockers import Blocker
-from torchlib.exporter.capture import capture, distinct
-from torchlib.exporter.dynamic_shapes import from_dynamic_axes, in_signature_order
+from torchlib.capture.blockers import Blocker
+from torchlib.errors import AssumptionWarning, ExportError
+from torchlib.exporter.capture import Options
+from torchlib.exporter.dynamic_shapes import dynamic_inputs, from_dynamic_axes
+from torchlib.exporter.exported_programs import capture_program, interface_of
+from torchlib.exporter.interface import Interface
+from torchlib.exporter.modules import capture_module, signature_of
 from torchlib.exporter.onnx_program import Program, writable_path
-from torchlib.exporter.program import Options, translate
+from torchlib.exporter.program import Assumption
 from torchlib.exporter.progress import Progress
 from torchlib.exporter.table import overrides_from
 from torchlib.exporter.trial import try_out
@@ -23,6 +26,7 @@ from torchlib.graph.legalise import TARGETS
 from torchlib.graph.opsets import DEFAULT_OPSET, OLDEST_OPSET
 from torchlib.graph.signatures import NEWEST_OPSET, signature
 
+_ASSUMPTIONS_SHOWN = 5
 _HONOURED_ONLY_AS = {
     "dynamo": True,
     "optimize": True,
@@ -61,7 +65,7 @@ def export(
     expand: Collection[str] = (),
     source_info: bool = False,
     **others: Any,
-) -> torch.onnx.ONNXProgram:
+) -> Program:
     """Export a model to ONNX. The arguments are those of `torch.onnx.export`, and the last three.
 
     Args:
@@ -82,45 +86,42 @@ def export(
     elif f is not None and not (hasattr(f, "write") and export_params and not keep_initializers_as_inputs):
         raise TypeError("f must be a path, or a binary file if the weights are stored in the usual way")
     overrides = overrides_from(custom_translation_table or {})
-    module = model if isinstance(model, torch.nn.Module) else None
-    args, kwargs = distinct(_example(args, kwargs))
+    args, kwargs = _example(args, kwargs)
+    if isinstance(model, torch.nn.Module):
+        forward = signature_of(model)
+        if dynamic_axes:  # with which keywords become inputs in the order of the signature
+            order = [*forward.parameters, *kwargs]
+            kwargs = {name: kwargs[name] for name in sorted(kwargs, key=order.index)}
+        interface, capture = Interface(forward, args, kwargs), capture_module
+    else:
+        interface, capture = interface_of(model), capture_program
+    dynamic = dynamic_inputs(interface, dynamic_shapes)
     if dynamic_axes:
-        if module is None or dynamic_shapes is not None:
-            raise ValueError("dynamic_axes goes with neither an ExportedProgram nor dynamic_shapes")
-        kwargs = in_signature_order(module, kwargs)
-        dynamic_shapes = from_dynamic_axes(
-            module, args, kwargs, dynamic_axes, input_names or (), output_names or ()
-        )
-    elif module is not None and isinstance(dynamic_shapes, torch.export.ShapesCollection):
-        dynamic_shapes = dynamic_shapes.dynamic_shapes(module, args, kwargs)
+        dynamic = from_dynamic_axes(interface, dynamic_axes, input_names or (), output_names or ()) | dynamic
 
     with Progress(verbose) as progress, recording() as chosen:
-        progress.stage(f"Capturing {type(model).__name__}")
-        program = model if module is None else capture(module, args, kwargs, dynamic_shapes)
-        progress.stage(f"Translating to opset {opset}", len(program.graph.nodes))
+        progress.stage(f"Capturing {type(model).__name__} for opset {opset}")
         options = Options(
             opset,
             target,
             input_names or (),
             output_names or (),
-            dynamic_shapes,
-            None if module is None else inspect.signature(module.forward),
             overrides,
             expand,
             source_info,
             bakes_weights=export_params and not keep_initializers_as_inputs,
             advance=progress.advance,
         )
-        result = Program(*translate(program, options))
+        exported = None if isinstance(model, torch.nn.Module) else model
+        result = Program(capture(model, interface, dynamic, options), exported)
         for (op_name, overload), count in collections.Counter(
             (o.op_name, o.name) for o in chosen if verbose
         ).items():
             progress.stage(f"  {op_name} -> {overload} ({count}x)")
         if verify:
             progress.stage("Verifying")
-            try_out(
-                result, module, *((args, kwargs) if args or kwargs else program.example_inputs or ((), {}))
-            )
+            example = (args, kwargs) if args or kwargs or not exported else exported.example_inputs
+            try_out(result, exported.module() if exported else model, *example or ((), {}))
         if isinstance(f, str | os.PathLike):
             progress.stage(f"Saving {f}")
             result.save(
@@ -131,19 +132,35 @@ def export(
             )
         elif f is not None:
             onnx.save(result.model_proto, f)
+    if result.assumptions:
+        warnings.warn(AssumptionWarning(describe(result.assumptions)), stacklevel=2)
     return result
 
 
-def check(
-    model: torch.nn.Module | torch.export.ExportedProgram, args: Any = (), **options: Any
-) -> list[Blocker]:
+def describe(assumptions: Sequence[Assumption]) -> str:
+    shown = [f"  {assumption}" for assumption in assumptions[:_ASSUMPTIONS_SHOWN]]
+    more = [f"  and {len(assumptions) - len(shown)} more, in program.assumptions"] * (len(assumptions) > len(shown))
+    return "\n".join(["The exported model fails at run time unless", *shown, *more])
+
+
+class Findings(list[Blocker]):
+    """What blocks an export. If nothing does, `assumptions` is what the exported model would check."""
+
+    assumptions: Sequence[Assumption] = ()
+
+    def __repr__(self) -> str:
+        return "\n".join([super().__repr__(), *([describe(self.assumptions)] if self.assumptions else [])])
+
+
+def check(model: torch.nn.Module | torch.export.ExportedProgram, args: Any = (), **options: Any) -> Findings:
     """Everything that would block `export` with these arguments. It writes nothing."""
+    findings = Findings()
     try:
-        export(model, args, None, **{name: given for name, given in options.items() if name != "f"})
+        program = export(model, args, None, **{name: given for name, given in options.items() if name != "f"})
+        findings.assumptions = program.assumptions
     except ExportError as error:
-        stage = "torch.export" if isinstance(error, CaptureError) else "model"
-        return list(error.blockers) or [Blocker(stage, str(error))]
-    return []
+        findings += error.blockers or [Blocker("model", str(error))]
+    return findings
 
 
 def _example(args: Any, kwargs: Mapping[str, Any] | None) -> tuple[tuple[Any, ...], dict[str, Any]]:

@@ -1,162 +1,157 @@
-"""Capturing a module with `torch.export`, under the settings that `torch.onnx.export` uses."""
+"""One trace of a model, from its inputs to its outputs and state."""
 
-import contextlib
+import collections
 import dataclasses
-import gc
-import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import torch
 
-from torchlib._torch import (
-    broadcasting_as_in_the_example,
-    cheaper_bookkeeping,
-    contiguity_without_example,
-    memoised_size_arithmetic,
-    onnx_settings,
-    pytree,
-    set_onnx_exporting_flag,
-    shape_config,
-    user_error,
-)
-from torchlib.errors import CaptureError
-from torchlib.exporter.assumptions import ASSUMPTIONS, range_conditions, recording_assumptions
-from torchlib.exporter.dynamic_shapes import without_names
-from torchlib.exporter.naming import users_line
-from torchlib.exporter.patches.fakes import repaired_fakes
-from torchlib.exporter.patches.lengths import symbolic_lengths
-from torchlib.exporter.patches.pooling import dynamic_windows
-from torchlib.exporter.patches.recurrent import recurrent_shapes
-from torchlib.exporter.patches.shortcuts import quick_fakes
-
-_TRACING = threading.RLock()
-"""PyTorch's tracers keep their state in globals."""
+from torchlib._torch import dimension_hint_kind, exporting, inner_tensors, untraced
+from torchlib.capture.aliasing import Cell, base_name
+from torchlib.capture.blockers import CAPTURE, Blocker, refusal
+from torchlib.capture.origin import Origin, users_line
+from torchlib.capture.tracer.examples import Example
+from torchlib.capture.tracer.numbers import Depends, Number, node_of, wrap
+from torchlib.capture.tracer.questions import Dimension
+from torchlib.capture.tracer.squeezing import output_value
+from torchlib.capture.tracer.tensor import Traced
+from torchlib.capture.tracer.tracer import Tracer
+from torchlib.errors import UnsupportedError
+from torchlib.exporter.dynamic_shapes import Axes
+from torchlib.exporter.interface import Interface
+from torchlib.graph import dtypes, sizes
+from torchlib.graph.builder import Builder
+from torchlib.graph.tensors import at_boundary, const, from_pair
+from torchlib.graph.value import Value
 
 
-def tracing() -> Any:
-    return _TRACING
+@dataclasses.dataclass(frozen=True)
+class Options:
+    opset: int
+    target: str
+    input_names: Sequence[str] = ()
+    output_names: Sequence[str] = ()
+    overrides: Mapping[str, Callable[..., Any]] = dataclasses.field(default_factory=dict)
+    expand: Collection[str] = ()
+    source_info: bool = False
+    bakes_weights: bool = True
+    advance: Callable[[], Any] = lambda: None
+    """Called for each ATen call."""
 
 
-def capture(
-    module: torch.nn.Module,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any] | None = None,
-    dynamic_shapes: Any = None,
-) -> torch.export.ExportedProgram:
-    """Try the fast, non-strict tracer, then the strict one. The first failure is the one reported."""
-    failures = []
-    torch.overrides.get_overridable_functions()  # cached on first use, which must not see the patches below
-    # Size-oblivious tracing lets a dimension stay dynamic though it is 0 or 1 in the example.
-    with (
-        tracing(),
-        _fewer_collections(),
-        repaired_fakes(),
-        quick_fakes(),
-        broadcasting_as_in_the_example(),
-        shape_config.patch(backed_size_oblivious=True),
-        recurrent_shapes(),
-        symbolic_lengths(),
-        module.register_forward_hook(lambda _module, _args, output: dataclasses_as_dicts(output)),
-    ):
-        for strict in (False, True):
-            try:
-                with contextlib.nullcontext() if strict else dynamic_windows():
-                    return _export(module, args, kwargs, without_names(dynamic_shapes), strict)
-            except Exception as error:
-                failures.append(error)
-    raise CaptureError(f"torch.export cannot capture the model: {_explain(failures[0])}") from failures[0]
+class Capture:
+    def __init__(self, interface: Interface, options: Options, gives_cpp_sizes: bool = False) -> None:
+        self.interface, self.options = interface, options
+        self.builder = Builder(options.opset, options.target, options.expand)
+        self.tracer = Tracer(options.overrides, gives_cpp_sizes)
+        self.tracer.advance = options.advance
+        self.shapes: dict[int, list[Any]] = {}
+        """By the id of an input, its shape as the file declares it."""
+        self.cells: dict[str, tuple[Cell, Value]] = {}
+        """By name, each input tensor's memory and first value."""
+        self.outputs: list[tuple[str, Value]] = []
+        self.returned: list[Any] = []
+        """The model's own outputs, as it gave them."""
+        self._named: dict[tuple[str, int], Value] = {}
 
-
-@contextlib.contextmanager
-def _fewer_collections() -> Iterator[None]:
-    """A trace makes so many objects that Python would spend a tenth of it looking for cycles."""
-    youngest, *older = gc.get_threshold()
-    gc.set_threshold(100 * youngest, *older)
-    try:
-        yield
-    finally:
-        gc.set_threshold(youngest, *older)
-
-
-def distinct(example: Any) -> Any:
-    """Given one tensor for two inputs, the trace would read only one of them."""
-    leaves, structure = pytree.tree_flatten(example)
-    first = {id(x): at for at, x in reversed(list(enumerate(leaves)))}
-    repeated = {at for at, x in enumerate(leaves) if isinstance(x, torch.Tensor) and first[id(x)] != at}
-    if not repeated:
-        return example
-    return pytree.tree_unflatten(
-        [x.detach().clone() if at in repeated else x for at, x in enumerate(leaves)], structure
-    )
-
-
-def _explain(error: Exception) -> str:
-    """The error's first paragraph, and the line of the user's code at which it arose."""
-    frames = [(f.filename, f.lineno, f.line) for f in traceback.extract_tb(error.__traceback__)]
-    paragraph = str(error).strip().partition("\n\n")[0]
-    return "\n  at ".join(filter(None, [f"{type(error).__name__}: {paragraph}", users_line(frames)]))
-
-
-def dataclasses_as_dicts(output: Any) -> Any:
-    """`torch.export` refuses a dataclass that is not registered with it."""
-
-    def convert(x: Any) -> Any:
-        is_instance = dataclasses.is_dataclass(x) and not isinstance(x, type)
-        return (
-            {f.name: dataclasses_as_dicts(getattr(x, f.name)) for f in dataclasses.fields(x)}
-            if is_instance
-            else x
-        )
-
-    return (
-        pytree.tree_map(convert, output)
-        if any(map(dataclasses.is_dataclass, pytree.tree_leaves(output)))
-        else output
-    )
-
-
-@set_onnx_exporting_flag
-def _export(module: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any, strict: bool) -> Any:
-    def attempt(shapes: Any) -> torch.export.ExportedProgram:
-        """An op's shortcut would fix a size that is 1 in the example. Allow that only as a last resort."""
-        widened: list[Any] = []
+    def run(self, function: Callable[[], Any]) -> Any:
+        """Trace `function`. Whatever goes wrong is reported with all other blockers."""
+        tracer = self.tracer
         try:
-            return trace(shapes, widened)
-        except Exception:
-            if not widened:
+            with exporting(), tracer.tracing():
+                torch.clear_autocast_cache()
+                result = function()
+        except Exception as error:
+            if error is tracer.bug and not tracer.blockers:
                 raise
-        return trace(shapes, None)
+            raise refusal(tracer.blockers or [_failure(error)]) from error
+        finally:
+            torch.clear_autocast_cache()  # of traced casts of the weights
+        if tracer.blockers:
+            raise refusal(tracer.blockers)
+        return result
 
-    def trace(shapes: Any, widened: list[Any] | None) -> torch.export.ExportedProgram:
-        deferred = onnx_settings.PREFER_DEFERRED_RUNTIME_ASSERTS_OVER_GUARDS
-        with (
-            recording_assumptions(widened) as assumed,
-            memoised_size_arithmetic(),
-            cheaper_bookkeeping(),
-            contiguity_without_example(),
-        ):
-            program = torch.export.export(
-                module,
-                args,
-                kwargs,
-                dynamic_shapes=shapes,
-                strict=strict,
-                prefer_deferred_runtime_asserts_over_guards=deferred,
-            )
-        program.graph_module.meta[ASSUMPTIONS] = assumed
-        return program
+    def declare(self, name: str, x: Any, axes: Axes, example: Example | None = None, device: Any = None) -> Any:
+        """Add an input, and give what the model gets in its place. `x` is a real tensor or a number."""
+        while name in (value.name for value in self.builder.root.inputs):
+            name += "_"
+        if not isinstance(x, torch.Tensor):
+            value = self.builder.input(dtypes.NATURAL[type(x)], (), name)
+            if type(x) is int:
+                value = self._dimension(value, name, x, axes.get(None))
+            traced = wrap(Number(value, x, Depends.SIZES))
+        else:
+            traced = self._declare_tensor(name, x, axes, example, device or x.device)
+        self.tracer.inputs.append((traced, x))
+        return traced
 
-    try:
-        return attempt(dynamic_shapes)
-    except user_error() as error:
-        try:
-            refined = torch.export.dynamic_shapes.refine_dynamic_shapes_from_suggested_fixes(
-                getattr(error, "msg", ""), dynamic_shapes
-            )
-        except Exception:
-            raise error from None
-    program = attempt(refined)
-    program.graph_module.meta[ASSUMPTIONS] += range_conditions(program, above=0)  # no longer the caller's own
-    return program
+    def _declare_tensor(self, name: str, x: torch.Tensor, axes: Axes, example: Example | None, device: Any) -> Traced:
+        if x.layout != torch.strided or x.is_quantized or x.is_nested or inner_tensors(x):
+            raise UnsupportedError(f"the input {name} is not a dense tensor or a number")
+        dtypes.to_onnx(dtype := x.dtype.to_real())
+        example, pair = example or Example.of(x), (2,) * x.is_complex()
+        dims = [None if axis in axes else size for axis, size in enumerate(example.shape)]
+        value = self.builder.input(dtype, (*dims, *pair), name)
+        for axis in sorted(axes):  # type: ignore[type-var]
+            dims[axis] = self._dimension(value.size(axis), f"{name}_dim{axis}", example.shape[axis], axes[axis])  # type: ignore
+        value.dims = self.shapes[id(value)] = (*dims, *pair)  # type: ignore[assignment]
+        traced = self.tracer.tensor(from_pair(value) if pair else value, example, Depends.VALUES, device)
+        traced.cell.is_given = True
+        self.cells[name] = traced.cell, traced.cell.value
+        return traced
+
+    def _dimension(self, size: Value, label: str, hint: int, dim: Any) -> Any:
+        """Dimensions with one name are one size, provided that they are so in the example."""
+        self.tracer.is_dynamic = True
+        name = dim if isinstance(dim, str) else getattr(dim, "__name__", None)
+        if (name, hint) in self._named:
+            return self._named[name, hint]
+        is_taken = any(name == other for other, _ in self._named)
+        sizes.name_size(size, label if name is None or is_taken else name).hint = hint
+        if name is not None:
+            self._named[name, hint] = size
+        least, most = (getattr(dim, end, None) for end in ("min", "max"))
+        most = most if isinstance(most, int) and most < 2**62 else None
+        if not (least or 0) <= hint <= (hint if most is None else most) and (hint > 1 or most is not None and hint > most):
+            raise ValueError(f"{size.symbol} is {hint} in the example, which is outside its declared range")
+        self.tracer.questions.dimensions.append(Dimension(size, dimension_hint_kind(dim) == "AUTO" or dim is None, least or 0, most))
+        return size
+
+    def value_of(self, y: Any) -> Value:
+        with untraced():
+            if isinstance(y, torch.Tensor):
+                return output_value(self.tracer, self.tracer.cell_of(y))
+            value = node_of(y).value
+            return value if isinstance(value, Value) else const(value)
+
+    def add_outputs(self, named: Sequence[tuple[str | None, Any]]) -> None:
+        """One without a name takes that of the op that made it, as in `add_1`."""
+        names, counts = {}, collections.Counter[str]()
+        for step in self.tracer.steps if not all(name for name, _ in named) else ():
+            is_single = not isinstance(step.result, list | tuple)
+            for y in [step.result] if is_single else step.result:
+                stem = base_name(step.origin.op) if is_single and step.origin.op else "getitem"
+                names[id(y)] = f"{stem}_{counts[stem]}" if counts[stem] else stem
+                counts[stem] += 1
+        self.returned = [y for _, y in named]
+        self.outputs += [(name or names.get(id(y), "output"), self.value_of(y)) for name, y in named]
+
+    def add_updated_input(self, name: str, after: Value) -> None:
+        if after is not self.cells[name][1] and not any(after is y for _, y in self.outputs):
+            self.outputs.append((f"{name}.updated", after))
+
+    def add_state(self, name: str, before: Value, after: Value) -> None:
+        """What the model keeps from call to call: an input with its present value as the default, and an output."""
+        if after is not before:
+            self.builder.root.inputs.append(at_boundary(before))
+            self.outputs.append((f"{name}.updated", after))
+
+
+def _failure(error: Exception) -> Blocker:
+    """The error's first paragraph, and the line of the user's code at which it arose."""
+    frames = ((frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__))
+    paragraph = str(error).strip().partition("\n\n")[0]
+    source = Origin(None, "", *users_line(frames)).source
+    return Blocker(CAPTURE, f"its trace fails with {type(error).__name__}: {paragraph}", source=source)

@@ -1,119 +1,115 @@
-"""The caller's description of dynamic dimensions, and the names that it gives them."""
+"""The caller's description of dynamic dimensions, in any of its forms."""
 
-import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch.export import Dim
-from torch.export.graph_signature import InputKind
 
-from torchlib._torch import pytree
+from torchlib._torch import collected_shapes, dimension_hint_kind
+from torchlib.exporter import containers
+from torchlib.exporter.containers import Path
+from torchlib.exporter.interface import Interface
 
-
-def without_names(dynamic_shapes: Any) -> Any:
-    """`torch.export` takes no strings."""
-    if not any(isinstance(leaf, str) for leaf in pytree.tree_leaves(dynamic_shapes)):
-        return dynamic_shapes
-    return pytree.tree_map_only(str, lambda _: Dim.DYNAMIC, dynamic_shapes)
+Axes = dict[int | None, Any]
+"""A name or a `Dim` for each dynamic axis of a tensor. For an int that is dynamic, the axis is None."""
 
 
-def in_signature_order(module: torch.nn.Module, kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    names = list(inspect.signature(module.forward).parameters)
-    return dict(
-        sorted(kwargs.items(), key=lambda item: names.index(item[0]) if item[0] in names else len(names))
-    )
+def dynamic_inputs(interface: Interface, dynamic_shapes: Any) -> dict[Path, Axes]:
+    if isinstance(dynamic_shapes, torch.export.ShapesCollection):
+        shapes = collected_shapes(dynamic_shapes)
+        found = ((path, x, shapes.get(id(x))) for path, x in containers.leaves(interface.arguments))
+    else:
+        found = _match(_by_parameter(interface, dynamic_shapes), interface.arguments, ())  # type: ignore[assignment]
+    return {path: axes for path, x, spec in found if (axes := _axes(interface.default_name(path), x, spec))}
+
+
+def _by_parameter(interface: Interface, spec: Any) -> Any:
+    """The entries for `*args` and `**kwargs` may be grouped as in the signature, or stand among the others."""
+    arguments, (rest, keywords) = interface.arguments, interface.variadic
+    if isinstance(spec, Mapping):
+        loose = {name: spec[name] for name in spec if name in arguments.get(keywords, ()) and name not in arguments}
+        return {name: spec[name] for name in spec if name not in loose} | ({keywords: loose} if loose else {})
+    if not isinstance(spec, list | tuple):
+        return spec
+    counts = [len(x) if name in (rest, keywords) else 1 for name, x in arguments.items()]
+    is_group = lambda name, entry: name not in (rest, keywords) or not _is_axes(entry)
+    if len(spec) != sum(counts) or (len(spec) == len(counts) and all(map(is_group, arguments, spec))):
+        return spec
+    entries = iter(spec)
+    return [[next(entries) for _ in x] if name in (rest, keywords) else next(entries) for name, x in arguments.items()]
+
+
+def _is_dim(spec: Any) -> bool:
+    return isinstance(spec, str | int | Dim) or dimension_hint_kind(spec) is not None
+
+
+def _is_axes(spec: Any) -> bool:
+    """Whether it describes one tensor, as `{0: "batch"}` and `["batch", None]` do."""
+    entries = spec.values() if isinstance(spec, Mapping) else spec if isinstance(spec, list | tuple) else ()
+    is_keyed = isinstance(spec, Mapping) and not all(isinstance(key, int) for key in spec)
+    return not is_keyed and any(map(_is_dim, entries)) and all(x is None or _is_dim(x) for x in entries)
+
+
+def _match(spec: Any, x: Any, path: Path) -> Iterator[tuple[Path, Any, Any]]:
+    found = None if isinstance(x, torch.Tensor) else containers.children(x)
+    if spec is None:
+        return
+    if found is None:
+        yield path, x, spec
+        return
+    place = ".".join(map(str, path)) or "the arguments"
+    tensors = [(inner, y) for inner, y in containers.leaves(x, path) if torch.is_tensor(y)]
+    is_object = any(type(key) is containers.Attribute for key in found)
+    if path and isinstance(spec, Mapping) and _is_axes(spec) and not isinstance(x, Mapping):  # one for all
+        yield from ((inner, y, spec) for inner, y in tensors)
+    elif isinstance(spec, Mapping):
+        if unknown := [key for key in spec if str(key) not in map(str, found)]:
+            raise ValueError(f"dynamic_shapes names {unknown}, which are not among {[*map(str, found)]} in {place}")
+        for key, child in found.items():
+            yield from _match(next((spec[k] for k in spec if str(k) == str(key)), None), child, (*path, key))
+    elif is_object and len(entries := [*_flattened(spec)]) == len(tensors):
+        yield from ((*tensor, entry) for tensor, entry in zip(tensors, entries))
+    elif not is_object and isinstance(spec, list | tuple) and len(spec) == len(found):
+        for entry, (key, child) in zip(spec, found.items()):
+            yield from _match(entry, child, (*path, key))
+    else:
+        count = len(tensors if is_object else found)
+        raise ValueError(f"dynamic_shapes needs {count} entries for {place}, unlike {spec!r}")
+
+
+def _flattened(spec: Any) -> Iterator[Any]:
+    if isinstance(spec, list | tuple) and not _is_axes(spec):
+        yield from (entry for item in spec for entry in _flattened(item))
+    else:
+        yield spec
+
+
+def _axes(name: str, x: Any, spec: Any) -> Axes:
+    is_dynamic = lambda dim: not (dim is None or type(dim) is int or dimension_hint_kind(dim) == "STATIC")
+    if not isinstance(x, torch.Tensor):
+        if _is_dim(spec) and is_dynamic(spec) and not (type(x) is int or isinstance(x, torch.SymInt)):
+            raise ValueError(f"{name} cannot be dynamic: it is a {type(x).__name__}, not a tensor or an int")
+        return {None: spec} if _is_dim(spec) and is_dynamic(spec) else {}
+    named = dict(enumerate(spec)) if isinstance(spec, list | tuple) else spec or {}
+    if not isinstance(named, Mapping) or not all(dim is None or _is_dim(dim) for dim in named.values()):
+        raise ValueError(f"the dynamic axes of {name} must be like {{0: 'batch'}}, not {spec!r}")
+    if not all(isinstance(axis, int) and -x.dim() <= axis < x.dim() for axis in named):
+        raise ValueError(f"{name} is given the dynamic axes {list(named)}, but it has {x.dim()} dimensions")
+    return {axis % x.dim(): dim for axis, dim in named.items() if is_dynamic(dim)}
 
 
 def from_dynamic_axes(
-    module: torch.nn.Module,
-    args: tuple[Any, ...],
-    kwargs: Mapping[str, Any],
-    dynamic_axes: Mapping[str, Any],
-    input_names: Sequence[str],
-    output_names: Sequence[str],
-) -> Any:
-    """The same as `dynamic_shapes`. An input goes by its entry in `input_names`, or its parameter's name."""
-    parameters = [*list(inspect.signature(module.forward).parameters)[: len(args)]]
-    parameters += [""] * (len(args) - len(parameters)) + list(kwargs)
-    names, unused = iter(input_names), set(dynamic_axes) - set(output_names)
-
-    def axes_of(leaf: Any, parameter: str) -> dict[int, Any] | None:
-        if not isinstance(leaf, torch.Tensor):
-            return None
-        name = next(names, parameter)
-        unused.discard(name)
-        axes = dynamic_axes.get(name) or {}
-        named = axes if isinstance(axes, Mapping) else dict.fromkeys(axes, Dim.DYNAMIC)
-        if not all(isinstance(axis, int) and -leaf.dim() <= axis < leaf.dim() for axis in named):
-            raise ValueError(
-                f"dynamic_axes gives {name!r} the axes {list(named)}, but it has {leaf.dim()} dimensions"
-            )
-        return {axis % leaf.dim(): dim for axis, dim in named.items()}
-
-    shapes = torch.export.ShapesCollection()
-    for parameter, argument in zip(parameters, [*args, *kwargs.values()]):
-        for leaf in pytree.tree_leaves(argument):
-            if axes := axes_of(leaf, parameter):
-                shapes[leaf] = axes
-    if unused:
-        raise ValueError(
-            f"dynamic_axes names {sorted(unused)}, which are not among the input and output names"
-        )
-    return shapes.dynamic_shapes(module, args, dict(kwargs))
-
-
-def declared_names(
-    program: torch.export.ExportedProgram, dynamic_shapes: Any, signature: inspect.Signature | None
-) -> dict[tuple[str, int | None], str]:
-    """The caller's name for each input and axis."""
-    if not dynamic_shapes:
-        return {}
-    names: dict[tuple[str, int | None], str] = {}
-
-    def entries(spec: Any) -> Any:
-        return (
-            spec.items()
-            if isinstance(spec, dict)
-            else enumerate(spec)
-            if isinstance(spec, list | tuple)
-            else ()
-        )
-
-    def visit(spec: Any, given: Any) -> None:
-        if isinstance(given, torch.fx.Node):
-            for axis, dim in (
-                entries(spec) if isinstance(given.meta.get("val"), torch.Tensor) else [(None, spec)]
-            ):
-                if name := dim if isinstance(dim, str) else getattr(dim, "__name__", None):
-                    names[given.name, axis and axis % given.meta["val"].dim()] = name
-        elif isinstance(spec, dict) and isinstance(given, dict):
-            for key, child in spec.items():
-                visit(child, given.get(key))
-        elif isinstance(given, dict | list | tuple):
-            for (_, child), argument in zip(
-                entries(spec), given.values() if isinstance(given, dict) else given
-            ):
-                visit(child, argument)
-
-    args, kwargs = _placeholders_as_arguments(program)
-    if signature is None:
-        parameters = program.module_call_graph[0].signature.forward_arg_names or []
-        visit(dynamic_shapes, dict(zip(parameters, args)) | kwargs)
-    else:
-        visit(dynamic_shapes, signature.bind(*args, **kwargs).arguments)
-    return names
-
-
-def _placeholders_as_arguments(program: torch.export.ExportedProgram) -> Any:
-    """As `tree_unflatten`, but custom containers become lists, so that no user code runs."""
-    placeholders = zip(program.graph_signature.input_specs, program.graph.find_nodes(op="placeholder"))
-    remaining = (node for spec, node in placeholders if spec.kind == InputKind.USER_INPUT)
-
-    def build(structure: Any) -> Any:
-        if structure.is_leaf():
-            return next(remaining)
-        children = [build(child) for child in structure.children()]
-        return dict(zip(structure.context, children)) if issubclass(structure.type, dict) else children
-
-    return build(program.call_spec.in_spec)
+    interface: Interface, dynamic_axes: Mapping[str, Any], input_names: Sequence[str], output_names: Sequence[str]
+) -> dict[Path, Axes]:
+    """An input goes by its entry in `input_names`, or else by its default name."""
+    tensors = [(path, x) for path, x in interface.leaves if torch.is_tensor(x)]
+    names = [*input_names, *(interface.default_name(path) for path, _ in tensors[len(input_names) :])]
+    aliases = [name if name in dynamic_axes or at < len(input_names) else str(path[0]) for at, (name, (path, _)) in enumerate(zip(names, tensors))]
+    if unused := set(dynamic_axes) - {*aliases, *output_names}:
+        raise ValueError(f"dynamic_axes names {sorted(unused)}, which are not among the input and output names")
+    given = ((name, *tensor, dynamic_axes.get(name) or {}) for name, tensor in zip(aliases, tensors))
+    return {
+        path: _axes(name, x, axes if isinstance(axes, Mapping) else dict.fromkeys(axes, Dim.DYNAMIC))
+        for name, path, x, axes in given
+    }

@@ -1,16 +1,9 @@
-"""The names of inputs, outputs and nodes, and where in the user's model a node came from."""
+"""The names of inputs, outputs and nodes."""
 
-import os
-import re
 from collections.abc import Sequence
 from typing import Any
 
-import torch
-
-_FRAME = re.compile(r'File "(.+)", line (\d+), in .*\n\s*(.*)')
-_LIBRARY_FOLDERS = tuple(
-    os.path.dirname(path) + os.sep for path in (torch.__file__, os.path.dirname(__file__))
-)
+from torchlib.capture.origin import Origin
 
 
 def _check(names: Sequence[str], count: int, kind: str) -> None:
@@ -56,26 +49,10 @@ def output_keys(structure: Any, path: tuple[str, ...] = (), is_keyed: bool = Fal
     ]
 
 
-def module_path(node: torch.fx.Node | None) -> str:
-    stack = node.meta.get("nn_module_stack") if node else None
-    return next(reversed(stack.values()))[0] if stack else ""
-
-
-def node_prefix(node: torch.fx.Node | None) -> str:
+def node_prefix(origin: Origin | None) -> str:
     """Netron reads slashes as nesting."""
-    path = module_path(node)
-    return f"{path}/" if path else ""
+    return f"{origin.module}/" if origin and origin.module else ""
 
 
-def users_line(frames: Sequence[tuple[Any, ...]]) -> str:
-    """The innermost frame of the user's code, as "file:line: text"."""
-    own = [frame for frame in frames if not frame[0].startswith(_LIBRARY_FOLDERS)]
-    return "{}:{}: {}".format(*own[-1]) if own else ""
-
-
-def source_line(node: torch.fx.Node) -> str:
-    return users_line(_FRAME.findall(node.meta.get("stack_trace") or ""))
-
-
-def source_metadata(node: torch.fx.Node | None) -> dict[str, str]:
-    return {"torchlib.op": str(node.target), "torchlib.source": source_line(node)} if node else {}
+def source_metadata(origin: Origin | None) -> dict[str, str]:
+    return {"torchlib.op": str(origin.op), "torchlib.source": origin.source} if origin and origin.op else {}

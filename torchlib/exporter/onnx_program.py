@@ -10,9 +10,9 @@ from typing import Any
 
 import onnx_ir as ir
 import torch
-from torch.export.graph_signature import ConstantArgument, InputKind
 
-from torchlib._torch import pytree
+from torchlib.exporter.capture import Capture
+from torchlib.exporter.program import assemble, assumptions_in
 from torchlib.graph.stored import Derived
 
 _LARGEST_SINGLE_FILE = 1536 * 2**20
@@ -20,9 +20,17 @@ _LARGEST_SINGLE_FILE = 1536 * 2**20
 
 
 class Program(torch.onnx.ONNXProgram):
+    def __init__(self, capture: Capture, exported: torch.export.ExportedProgram | None) -> None:
+        model, lowering = assemble(capture)
+        super().__init__(model, exported)
+        self.capture, self.lowered = capture, lowering.values
+        self.assumptions = list(dict.fromkeys(assumptions_in(capture.builder.root, lowering)))
+        """What the model checks at run time."""
+
     def __call__(self, *args: Any, **kwargs: Any) -> Sequence[torch.Tensor]:
         """Run in ONNX Runtime on the model's own arguments, or on the ONNX model's inputs in order."""
-        return super().__call__(*onnx_arguments(self.exported_program, args, kwargs))
+        feeds = self.capture.interface.feeds(args, kwargs)
+        return super().__call__(*(x.contiguous() if torch.is_tensor(x) else x for x in feeds))
 
     def apply_weights(self, state_dict: dict[str, torch.Tensor]) -> None:
         initializers = self.model.graph.initializers
@@ -51,29 +59,6 @@ class Program(torch.onnx.ONNXProgram):
             with tempfile.TemporaryDirectory(prefix=".torchlib-", dir=path.parent) as folder:
                 ir.save(self.model, os.path.join(folder, path.name), external_data=data)
                 _install(pathlib.Path(folder), path.parent, [data, path.name] if data else [path.name])
-
-
-def flat_arguments(program: torch.export.ExportedProgram, args: Any, kwargs: Any) -> list[Any]:
-    """The leaves of a call, with keywords in the order of the export."""
-    order = program.call_spec.in_spec.children()[1].context
-    return pytree.tree_leaves((args, [kwargs[name] for name in sorted(kwargs, key=order.index)]))
-
-
-def onnx_arguments(program: torch.export.ExportedProgram, args: Any, kwargs: Any) -> list[Any]:
-    """Without the arguments that the export fixed."""
-    leaves = flat_arguments(program, args, kwargs)
-    specs = [spec.arg for spec in program.graph_signature.input_specs if spec.kind == InputKind.USER_INPUT]
-    if len(leaves) == len(specs):
-        fixed = [
-            isinstance(spec, ConstantArgument) and not torch.is_tensor(x) for spec, x in zip(specs, leaves)
-        ]
-        for spec, x, is_fixed in zip(specs, leaves, fixed):
-            if is_fixed and x != spec.value:
-                raise ValueError(
-                    f"{spec.name} was fixed at {spec.value!r} by the export, and cannot be {x!r}"
-                )
-        leaves = [x for x, is_fixed in zip(leaves, fixed) if not is_fixed]
-    return [x.contiguous() if torch.is_tensor(x) else x for x in leaves]
 
 
 def writable_path(destination: str | os.PathLike[str]) -> pathlib.Path:

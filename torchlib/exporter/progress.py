@@ -13,7 +13,7 @@ class Progress:
     """Logs each stage. It prints them if `verbose`, and by default draws a bar on a terminal."""
 
     def __init__(self, verbose: bool | None) -> None:
-        self.verbose, self.state, self.count = verbose, ("", 0), 0
+        self.verbose, self.state, self.count = verbose, "", 0
         self._done = threading.Event()
         self._drawer = threading.Thread(target=self._draw, daemon=True)
 
@@ -27,20 +27,19 @@ class Progress:
         if self._drawer.is_alive():
             self._drawer.join()
 
-    def stage(self, text: str, steps: int = 0) -> None:
-        self.state, self.count = (text, steps), 0
+    def stage(self, text: str) -> None:
+        self.state, self.count = text, 0
         (print if self.verbose else logger.info)(text)
 
     def advance(self) -> None:
         self.count += 1
 
     def _draw(self) -> None:
-        """From a thread, because capture reports nothing until it is over."""
+        """From a thread, so that the time keeps running during one long step."""
         if self._done.wait(_QUIET_SECONDS):
             return
         from tqdm import tqdm
 
-        with tqdm(desc=self.state[0], leave=False, bar_format="{desc} [{elapsed}]") as bar:
+        with tqdm(desc=self.state, leave=False, bar_format="{desc} [{elapsed}]") as bar:
             while not self._done.wait(0.2):
-                text, steps = self.state
-                bar.set_description_str(f"{text} {min(self.count / steps, 1):.0%}" if steps else text)
+                bar.set_description_str(f"{self.state}: {self.count:,} ops" if self.count else self.state)

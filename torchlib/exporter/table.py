@@ -23,11 +23,14 @@ from torchlib.authoring.overload import arguments_of, name_of, target_of
 from torchlib.authoring.registry import all_overloads, overloads_of
 from torchlib.authoring.scripting import evaluating
 from torchlib.authoring.types import Weak
+from torchlib.capture.aliasing import Cell
+from torchlib.capture.decomposition import decomposer
+from torchlib.capture.fx.walk import example_of, static
+from torchlib.capture.layout import STRIDED
+from torchlib.capture.tracer.numbers import Depends
+from torchlib.capture.tracer.tracer import Tracer
+from torchlib.capture.tracer.translation import translate as translate_op
 from torchlib.errors import RegistrationError
-from torchlib.exporter.decomposition import decomposer
-from torchlib.exporter.strides import STRIDED, Memory
-from torchlib.exporter.symbols import SYMBOLIC, Symbols
-from torchlib.exporter.walk import Walker
 from torchlib.graph import dtypes
 from torchlib.graph.builder import Builder
 from torchlib.graph.context import builder
@@ -35,6 +38,7 @@ from torchlib.graph.control import CHECK_FAILED, close_scope
 from torchlib.graph.inlining import Replay
 from torchlib.graph.legalise import TARGETS
 from torchlib.graph.lowering import Lowering
+from torchlib.graph.sizes import name_size
 from torchlib.graph.tensors import at_boundary, cast, const
 from torchlib.graph.value import Complex, Scope, Value
 
@@ -97,6 +101,7 @@ def _entry(op: Any, target: str) -> Callable[..., Any]:
     return translate
 
 
+_SYMBOLIC = {torch.SymInt: torch.int64, torch.SymFloat: torch.float64, torch.SymBool: torch.bool}
 _STREAMS = itertools.count(1)
 """Shared by all exports, since a table entry cannot tell which model it is in, or whether it is the first."""
 
@@ -104,8 +109,9 @@ _STREAMS = itertools.count(1)
 def _translate_for_stock(op: Any, target: str, args: Any, kwargs: Any) -> Any:
     """Build one op in a builder of its own, then hand its nodes to the exporter's recorder."""
     recorder = onnxscript.evaluator.default()
-    local, symbols, adopted = Builder(recorder.opset.version, target), Symbols(), []
+    local, tracer, adopted = Builder(recorder.opset.version, target), Tracer(), []
     local.streams = _STREAMS
+    sizes: dict[Any, Value] = {}  # by PyTorch's expression, so that sizes that it knows to be equal are one value
 
     def adopt(x: Any) -> Any:
         if not isinstance(x, ir.Value):
@@ -116,10 +122,18 @@ def _translate_for_stock(op: Any, target: str, args: Any, kwargs: Any) -> Any:
         value = Value(dtypes.to_torch(x.dtype), dims, local.root)
         value.foreign = x
         adopted.append(value)
-        if type(example) in SYMBOLIC:
-            value.hint = example.node.hint
-            return Weak(cast(value, SYMBOLIC[type(example)]))
-        return symbols.reconcile(value, example) if isinstance(example, torch.Tensor) else value
+        if type(example) in _SYMBOLIC:
+            value = cast(value, _SYMBOLIC[type(example)])
+            return Weak(share(name_size(value), example) if isinstance(example, torch.SymInt) else value)
+        if isinstance(example, torch.Tensor):
+            value.dims = tuple(share(value.size(axis), size) for axis, size in enumerate(example.shape))
+        return value
+
+    def share(size: Any, traced: Any) -> Any:
+        if not isinstance(size, Value) or static(traced) is not None:
+            return static(traced) if isinstance(size, Value) else size
+        size.hint = traced.node.hint
+        return sizes.setdefault(traced.node.expr, size)
 
     with local.active():
         arguments = arguments_of(name_of(op))
@@ -128,9 +142,11 @@ def _translate_for_stock(op: Any, target: str, args: Any, kwargs: Any) -> Any:
         example = _example_of(args[0]) if name_of(op) in STRIDED else None
         args, kwargs = pytree.tree_map(adopt, (args, kwargs))
         if example is None:
-            result = Walker(symbols, {}).call(op, args, kwargs)
+            result = translate_op(tracer, op, args, kwargs)
         else:
-            result = Memory(symbols, example, example).call(name_of(op), args[0], args[1:], kwargs)
+            cell = Cell(args[0], example_of(example), Depends.VALUES, is_row_major=False)
+            with tracer.active():
+                result = tracer.layout.address(name_of(op), cell, args[0], args[1:], kwargs)
         items = result if isinstance(result, list | tuple) else [result]
         values = [y if isinstance(y, Value) else const(0 if y is None else y) for y in items]
         if _returns_number(op):  # the exporter declares every Python float as float32
@@ -180,7 +196,7 @@ class _StockLowering(Lowering):
 
     def __init__(self, local: Builder, opset: Any) -> None:
         super().__init__(local, lambda _: "")
-        self.make_value = functools.partial(stock_tensor, opset)
+        self.make_value, self.names_sizes = functools.partial(stock_tensor, opset), False
         self.depth = 0
 
     def graph(self, scope: Scope, name: str) -> ir.Graph:
@@ -210,7 +226,7 @@ def _record(local: Builder, adopted: list[Value], recorder: Any) -> list[ir.Valu
 
 
 def overrides_from(table: Mapping[Any, Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
-    """A `custom_translation_table` as functions that the walker can call."""
+    """A `custom_translation_table` as functions that the tracer can call."""
     for op, function in table.items():
         if not callable(function) or (hasattr(op, "overloads") and not isinstance(op, OpOverload)):
             raise TypeError(

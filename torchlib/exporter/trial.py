@@ -6,10 +6,11 @@ from typing import Any
 
 import torch
 
-from torchlib._torch import pytree
 from torchlib.errors import VerificationError
-from torchlib.exporter.capture import dataclasses_as_dicts
-from torchlib.exporter.onnx_program import onnx_arguments
+from torchlib.exporter import containers
+from torchlib.exporter.interface import Interface
+from torchlib.exporter.onnx_program import Program
+from torchlib.exporter.snapshot import Snapshot
 from torchlib.exporter.verification import compare_outputs, is_unique, verify
 from torchlib.graph.control import CHECK_FAILED
 
@@ -18,29 +19,24 @@ _WHOLE_MODEL_SLACK = 10
 """Rounding errors add up from layer to layer."""
 
 
-def try_out(program: torch.onnx.ONNXProgram, module: torch.nn.Module | None, args: Any, kwargs: Any) -> None:
-    """Raise unless the program agrees with `module`, or with its ExportedProgram if there is none."""
-    module = program.exported_program.module() if module is None else module
-    _compare(program, args, kwargs, _eager(module, args, kwargs))
-    leaves, structure = pytree.tree_flatten((args, kwargs))
-    tensors = [at for at, x in enumerate(leaves) if torch.is_tensor(x)]
-    inputs = [value for value in program.model.graph.inputs if value.const_value is None]
-    fed = onnx_arguments(program.exported_program, args, kwargs)
-    shapes = [value.shape for value, x in zip(inputs, fed) if torch.is_tensor(x)]
+def try_out(program: Program, module: torch.nn.Module, args: Any, kwargs: Any) -> None:
+    """Raise unless the program agrees with `module`."""
+    _compare(program, args, kwargs, _eager(program, module, args, kwargs))
+    example = Interface(program.capture.interface.signature, args, kwargs)
+    tensors = {path: x for path, x in example.leaves if torch.is_tensor(x)}
+    fed = zip(program.model.graph.inputs, program.capture.interface.feeds(args, kwargs))
+    shapes = [value.shape for value, x in fed if torch.is_tensor(x)]
     axes = {
-        at: {a: str(d) for a, d in enumerate(shape) if not isinstance(d, int)}
-        for at, shape in zip(tensors, shapes)
+        path: {axis: str(size) for axis, size in enumerate(shape) if not isinstance(size, int)}
+        for path, shape in zip(tensors, shapes)
     }
-    sizes = {name: leaves[at].shape[axis] for at, names in axes.items() for axis, name in names.items()}
+    sizes = {name: tensors[path].shape[axis] for path, names in axes.items() for axis, name in names.items()}
     untried = set(sizes)
     for changed in _other_sizes(sizes, untried):
-        resized = [
-            _resize(x, {a: changed[n] for a, n in axes.get(at, {}).items() if n in changed})
-            for at, x in enumerate(leaves)
-        ]
-        other_args, other_kwargs = pytree.tree_unflatten(resized, structure)
+        resize = lambda path, x, to=changed: _resize(x, {a: to[n] for a, n in axes.get(path, {}).items() if n in to})
+        _, other_args, other_kwargs = example.call_with(resize)
         try:
-            expected = _eager(module, other_args, other_kwargs)
+            expected = _eager(program, module, other_args, other_kwargs)
         except Exception:  # PyTorch does not accept these sizes either
             continue
         if _compare(program, other_args, other_kwargs, expected, f" at the sizes {sizes | changed}"):
@@ -67,16 +63,22 @@ def _resize(x: Any, sizes: Mapping[int, int]) -> Any:
     return x
 
 
-def _eager(module: torch.nn.Module, args: Any, kwargs: Any) -> Any:
-    """On copies of the inputs and buffers, which the model may write to."""
-    buffers, args, kwargs = pytree.tree_map_only(
-        torch.Tensor, torch.clone, (dict(module.named_buffers()), args, kwargs)
-    )
-    with torch.no_grad(), torch.random.fork_rng():
-        return dataclasses_as_dicts(torch.func.functional_call(module, buffers, tuple(args), kwargs))
+def _eager(program: Program, module: torch.nn.Module, args: Any, kwargs: Any) -> list[Any]:
+    """The module's results. It and its inputs are left as they were."""
+    copy = lambda _, x: x.detach().clone() if torch.is_tensor(x) else x
+    written = [(x, x.detach().clone()) for x, cell in program.capture.tracer.held.values() if cell.version]
+    snapshot = Snapshot(module, (args, kwargs))
+    args, kwargs = containers.replaced((args, kwargs), copy)
+    try:
+        with torch.no_grad(), torch.random.fork_rng():
+            return [copy(*result) for result in containers.results(module(*args, **kwargs))]
+    finally:
+        snapshot.restore()
+        for x, before in written:
+            x.data.copy_(before)
 
 
-def _compare(program: torch.onnx.ONNXProgram, args: Any, kwargs: Any, expected: Any, where: str = "") -> bool:
+def _compare(program: Program, args: Any, kwargs: Any, expected: Any, where: str = "") -> bool:
     """False if the model declines these sizes, as it should outside what the trace assumed."""
     try:
         actual = program(*args, **kwargs)
@@ -86,6 +88,6 @@ def _compare(program: torch.onnx.ONNXProgram, args: Any, kwargs: Any, expected: 
         raise VerificationError(f"ONNX Runtime cannot run the model{where}: {error}") from error
     if overall := compare_outputs(program, actual, expected, _WHOLE_MODEL_SLACK):
         culprit = verify(program, args, kwargs)
-        if culprit or all(map(is_unique, program.exported_program.graph.nodes)):
+        if culprit or all(map(is_unique, program.capture.tracer.steps)):
             raise VerificationError(f"the exported model is wrong{where}: {culprit or overall}")
     return True

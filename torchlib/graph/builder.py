@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from torchlib.graph import dtypes, opsets
+from torchlib.graph import dtypes, opsets, sizes
+from torchlib.graph.algebra import Formula
 from torchlib.graph.complex import emit_complex
 from torchlib.graph.context import CURRENT, op
 from torchlib.graph.folding import fold
@@ -33,6 +34,7 @@ class Builder:
         self.origin: Any = None
         self.streams: Iterator[int] = itertools.count()
         """Numbers for the model's streams of random values."""
+        self.symbols: Iterator[int] = itertools.count()
         self._constants: dict[Any, Value] = {}
 
     @contextlib.contextmanager
@@ -50,6 +52,20 @@ class Builder:
             yield scope
         finally:
             self.scope = outer
+
+    @contextlib.contextmanager
+    def attempt(self) -> Iterator[None]:
+        """If what is inside fails, take back its checks and all that was concluded from them."""
+        scope = self.scope
+        checks, shared, facts = len(scope.checks), len(scope.shared), scope.facts
+        try:
+            yield
+        except Exception:
+            del scope.checks[checks:]
+            scope.facts = facts
+            while len(scope.shared) > shared:
+                scope.shared.popitem()
+            raise
 
     def input(self, dtype: torch.dtype, dims: Dims | None, name: str | None = None) -> Value:
         value = Value(dtype, dims, self.scope)
@@ -96,6 +112,11 @@ class Builder:
         """Emit a bound node without rewriting it."""
         if (folded := fold(op_type, inputs, attributes)) is not None:
             return self.const(folded)
+        known = sizes.evaluate(op_type, inputs, attributes) if op_type in sizes.ON_SIZES else None
+        if known is not None:
+            found = sizes.find_size(known) if isinstance(known, Formula) else known
+            if found is not None:
+                return found if isinstance(found, Value) else self.const(found)
         key = op_type, trusted, *map(id, inputs), repr(attributes)
         if (result := self.scope.find(key)) is not None:
             return result[0]
@@ -107,6 +128,8 @@ class Builder:
             )
             track_elements(outputs[0])
             result = outputs if len(outputs) > 1 or op_type == "Split" else outputs[0]
+        if isinstance(known, Formula) and result.const is None and result.formula is None:
+            sizes.define_size(result, known)
         if not op_type.startswith(_RANDOM):
             self.scope.shared[key] = result, inputs  # holding the inputs keeps their ids unique
         return result
@@ -118,9 +141,22 @@ class Builder:
         for value, inferred in zip(outputs, types):
             value.node, value.is_sequence = node, inferred.is_sequence
         self.scope.nodes.append(node)
+        for value in outputs:
+            if value.dims and Formula in map(type, value.dims):
+                value.dims = self.resolve(value, value.dims)
         return outputs
 
-    def measure(self, x: Value, axis: int) -> Value:
+    def resolve(self, x: Value, dims: Sequence[Any]) -> Dims:
+        """The dims of `x` with a value for each formula: an earlier one, or else one read from `x`."""
+        x.dims = tuple(None if isinstance(size, Formula) else size for size in dims)
+
+        def size(axis: int, formula: Formula) -> Any:
+            found = sizes.find_size(formula)
+            return self.measure(x, axis, formula) if found is None else found
+
+        return tuple(size(*entry) if isinstance(entry[1], Formula) else entry[1] for entry in enumerate(dims))
+
+    def measure(self, x: Value, axis: int, formula: Formula | None = None) -> Value:
         """Read a size at run time, in the scope of `x` so that it is visible wherever `x` is."""
         with self.within(x.scope):
             if self.opset >= 15:
@@ -129,7 +165,11 @@ class Builder:
                 sliced = op.Gather(self.add("Shape", [x], {}), [axis])
             size = op.Squeeze(sliced, [0])
         sliced.elements, size.is_size = (size,), True
-        return size
+        if formula is None:
+            return size if size.formula is not None else sizes.name_size(size)
+        if len(formula.atoms) == 1:  # a size is not negative, so neither is `n - 2` after a convolution
+            x.scope.facts = x.scope.facts.with_not_negative(formula)
+        return sizes.define_size(size, formula)
 
 
 def _check_agreement(op_type: str, inputs: Sequence[Any]) -> None:

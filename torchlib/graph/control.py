@@ -9,29 +9,60 @@ import torch
 
 from torchlib.graph.context import builder, op
 from torchlib.graph.inference import Type
+from torchlib.graph.sizes import name_size, spell
 from torchlib.graph.tensors import cast, const, is_static, known, reshape
 from torchlib.graph.value import Complex, Dims, Node, Scope, Value, count_uses, same_size
 
 CHECK_FAILED = "torchlib check failed"
 
 
-def require(condition: Any, message: str) -> None:
-    """Make the model fail at run time, with `message` in the error, unless a 0-d condition holds."""
+def require(condition: Any, message: str, reason: str | None = "") -> None:
+    """Make the model fail at run time, with `message` in the error, unless a 0-d condition holds.
+
+    `program.assumptions` lists it with `reason`, by default the message, unless that is None.
+    """
     if known(condition):
         return
     # ONNX has no assertion. An index out of range fails, and runtimes report the node's name.
-    failed, checks = cast(op.Not(condition), torch.int64), builder().scope.checks
-    if not any(check.made_by("Gather").inputs[1] is failed for check in checks):
-        node = Node("Gather", [const([0]), failed], {}, name=f"{CHECK_FAILED}: {message}")
-        checks += builder().append(node, [Type(torch.int64, ())])
+    failed, scope = cast(op.Not(condition), torch.int64), builder().scope
+    if scope.find(key := ("check", id(failed))) is None:
+        node = scope.shared[key] = Node("Gather", [const([0]), failed], {}, name=f"{CHECK_FAILED}: {message}")
+        node.assumption = None if reason is None else (spell(condition), reason or message)
+        scope.checks += builder().append(node, [Type(torch.int64, ())])
 
 
-def after_checks(x: Value) -> Value:
-    """The same tensor, made to depend on the scope's checks so far, so that no runtime prunes them."""
-    shape = builder().add("Shape", [x], {}) + functools.reduce(operator.add, builder().scope.checks)
+def after_checks(x: Value, checks: Sequence[Value]) -> Value:
+    """The same tensor, made to depend on some checks, so that no runtime prunes them."""
+    shape = builder().add("Shape", [x], {}) + functools.reduce(operator.add, checks)
     checked = builder().add("Reshape", [x, shape], {"allowzero": 1} if builder().opset >= 14 else {})
     checked.dims = x.dims
     return checked
+
+
+def check_at_an_input() -> None:
+    """Hang the checks that need only the inputs' sizes on an input, so that they fail before any other node.
+
+    On an output they would cost a copy of it.
+    """
+    root = builder().root
+    if not root.checks:
+        return
+    early = {id(x) for x in root.inputs if x.formula is not None}
+    for node in root.nodes:
+        reads_shape = node.op_type == "Shape" and node.inputs[0].node is None  # type: ignore[union-attr]
+        has_body = any(isinstance(given, Scope) for given in node.attributes.values())
+        if reads_shape or not (has_body or any(x is not None and x.const is None and id(x) not in early for x in node.inputs)):
+            early.update(map(id, node.outputs))
+    uses, late = count_uses(root), [node for node in root.nodes if id(node.outputs[0]) not in early]
+    read = {id(x) for node in late if node.is_needed(uses) for x in node.inputs}
+    x = next((x for x in root.inputs if id(x) in read and id(x) not in early and x.weight is None), None)
+    if x is None or not (checks := [check for check in root.checks if id(check) in early]):
+        return
+    root.nodes = [node for node in root.nodes if id(node.outputs[0]) in early]
+    checked = after_checks(x, checks)
+    for node in late:
+        node.inputs = [checked if y is x else y for y in node.inputs]
+    root.nodes += late
 
 
 def close_scope(outputs: Sequence[Value]) -> None:
@@ -41,7 +72,7 @@ def close_scope(outputs: Sequence[Value]) -> None:
     uses = count_uses(scope) if scope.checks else {}
     scope.checks = [check for check in scope.checks if id(check) not in uses]
     if scope.checks and outputs:
-        scope.outputs[0] = after_checks(outputs[0])
+        scope.outputs[0] = after_checks(outputs[0], scope.checks)
 
 
 def branch(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
@@ -82,6 +113,7 @@ def loop(
     with builder().within(Scope(builder().scope)) as scope:
         index, going = builder().input(torch.int64, ()), builder().input(torch.bool, ())
         index.is_size = True
+        name_size(index)
         carried = [builder().input(t.dtype, t.dims) for t in types]
         for value, kind in zip(carried, types):
             value.is_sequence = kind.is_sequence

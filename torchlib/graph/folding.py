@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from torchlib.graph import dtypes
-from torchlib.graph.inference import ELEMENTWISE, onnx_slice
+from torchlib.graph.inference import ELEMENTWISE
+from torchlib.graph.shapes import onnx_slice
 
 LARGEST_NEW_CONSTANT = 1024
 """In elements. A larger result is folded only if it takes no more room than the inputs."""

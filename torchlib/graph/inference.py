@@ -1,18 +1,18 @@
 """The dtype and dims of a node's outputs."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import onnx
 import onnx_ir as ir
 import torch
 
 from torchlib.errors import UnsupportedError
 from torchlib.graph import dtypes
+from torchlib.graph.shapes import RULES, broadcast_dims, split_dims
 from torchlib.graph.signatures import NEWEST_OPSET, node_proto, signature
-from torchlib.graph.value import Dims, Value, entries, same_size
+from torchlib.graph.value import Dims, Value
 
 COMPARISONS = {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", "IsInf"}
 ELEMENTWISE = COMPARISONS | {
@@ -39,96 +39,15 @@ def infer(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], count
     if op_type in ELEMENTWISE and not inputs[0].is_sequence:
         dtype = torch.bool if op_type in COMPARISONS else inputs[op_type == "Where"].dtype
         return [Type(attributes.get("to", dtype), broadcast_dims(*(x.dims for x in inputs)))]
-    if op_type in _BY_SIZES and all(x is None or x.dims is not None for x in inputs):
-        dims = _BY_SIZES[op_type](*inputs, **attributes)
-        if dims is not None:
-            return [Type(inputs[0].dtype, dims)]
+    if all(x is None or (x.dims is not None and not x.is_sequence) for x in inputs):
+        if op_type in RULES and (dims := RULES[op_type](*inputs, **attributes)) is not None:
+            return [Type(dtype, dims) for dtype in (inputs[0].dtype, torch.int64)[:count]]  # MaxPool's indices
+        if op_type == "Split" and (pieces := split_dims(*inputs, **attributes)):
+            return [Type(inputs[0].dtype, dims) for dims in pieces]
     types = _ask_onnx(op_type, inputs, attributes, count)
     if types[0].dims is None and op_type in _KEEP_RANK and inputs[0].dims is not None:
         return [t._replace(dims=(None,) * inputs[0].rank) for t in types]
     return types
-
-
-def broadcast_dims(*shapes: Dims | None) -> Dims | None:
-    result: Dims = ()
-    for dims in shapes:
-        if dims is None:
-            return None
-        if not result or not dims or dims is result:
-            result = result or dims
-            continue
-        extra = len(dims) - len(result)
-        result = tuple(map(_broadcast_size, (1,) * extra + result, (1,) * -extra + dims))
-    return result
-
-
-def _broadcast_size(a: Any, b: Any) -> Any:
-    if isinstance(a, int):
-        return b if a == 1 else a
-    if isinstance(b, int):
-        return a if b == 1 else b
-    return a if a is b else None
-
-
-def reshaped_dims(x: Value, shape: Value, allowzero: int = 0) -> Dims | None:
-    sizes = entries(shape)
-    if sizes is None or x.dims is None:
-        return None
-    dims = [x.dims[at] if same_size(size, 0) and not allowzero else size for at, size in enumerate(sizes)]
-    for at, size in enumerate(dims):
-        if same_size(size, -1):
-            dims[at] = _quotient(x.dims, dims[:at] + dims[at + 1 :])
-    return tuple(dims)
-
-
-def _quotient(above: Sequence[Any], below: Sequence[Any]) -> Any:
-    """prod(above) / prod(below), if it cancels down to one size."""
-    left = [size for size in above if not isinstance(size, int)]
-    for size in below:
-        if not isinstance(size, int):
-            match = next((at for at, other in enumerate(left) if same_size(size, other)), None)
-            if match is None:
-                return None
-            del left[match]
-    top, bottom = (int(np.prod([s for s in sizes if isinstance(s, int)])) for sizes in (above, below))
-    if not left and bottom:
-        return top // bottom
-    return left[0] if len(left) == 1 and top == bottom else None
-
-
-def _expanded_dims(x: Value, shape: Value) -> Dims | None:
-    return broadcast_dims(x.dims, entries(shape))
-
-
-def _range_dims(start: Value, limit: Value, delta: Value, **_: Any) -> Dims | None:
-    counts_up = entries(start) == (0,) and entries(delta) == (1,)
-    return (limit,) if limit.is_size and counts_up else None
-
-
-def onnx_slice(start: int, stop: int, step: int, size: int) -> range:
-    """The positions that Slice takes. Going backwards, it clamps `start` to 0 where Python does not."""
-    return range(size)[max(start, -size) : stop : step]
-
-
-def _sliced_dims(x: Any, starts: Value, ends: Value, axes: Any = None, steps: Any = None) -> Dims | None:
-    if axes is None or axes.const is None:
-        return None
-    dims = list(x.dims)
-    ones = (1,) * axes.const.size
-    bounds = [entries(v) or (None,) * len(ones) if v is not None else ones for v in (starts, ends, steps)]
-    for axis, *numbers in zip(axes.const.tolist(), *bounds):
-        numbers.append(dims[axis])
-        dims[axis] = len(onnx_slice(*numbers)) if all(isinstance(n, int) for n in numbers) else None
-    return tuple(dims)
-
-
-_BY_SIZES: dict[str, Callable[..., Dims | None]] = {
-    "Reshape": reshaped_dims,
-    "Expand": _expanded_dims,
-    "Range": _range_dims,
-    "Slice": _sliced_dims,
-}
-"""Ops for which ONNX's inference would lose the sizes that are only known at run time."""
 
 
 def _ask_onnx(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], count: int) -> list[Type]:

@@ -21,6 +21,7 @@ class Lowering:
     def __init__(self, builder: Builder, prefix: Callable[[Any], str], reserved: Iterable[str] = ()) -> None:
         self.builder, self.prefix = builder, prefix
         self.make_value: Callable[..., ir.Value] = ir.Value
+        self.names_sizes = True
         self.metadata: Callable[[Any], dict[str, str]] | None = None
         self.values: dict[int, ir.Value] = {}
         self.initializers: list[ir.Value] = []
@@ -112,10 +113,14 @@ class Lowering:
             self.initializers.append(value)
         return self.values[id(x)]
 
+    def _size(self, size: Value) -> str | None:
+        """A size inside a branch or a loop may differ from step to step, so it has no name."""
+        return size.symbol if self.names_sizes and size.scope is self.builder.root else None
+
     def _declare(self, x: Value, name: str) -> ir.Value:
         kind: Any = None if x.dtype is None else ir.TensorType(dtypes.to_onnx(x.dtype))
         shape = (
-            None if x.dims is None else ir.Shape([d.symbol if isinstance(d, Value) else d for d in x.dims])
+            None if x.dims is None else ir.Shape([self._size(d) if isinstance(d, Value) else d for d in x.dims])
         )
         value = self.values[id(x)] = self.make_value(
             name=name, type=ir.SequenceType(kind) if x.is_sequence else kind, shape=shape

@@ -8,7 +8,7 @@ import torch
 
 from torchlib.graph import dtypes
 from torchlib.graph.context import builder, op
-from torchlib.graph.inference import broadcast_dims, onnx_slice, reshaped_dims
+from torchlib.graph.shapes import broadcast_dims, onnx_slice, reshaped_dims
 from torchlib.graph.signatures import pack
 from torchlib.graph.summation import total
 from torchlib.graph.tensors import const, is_static, known
@@ -102,8 +102,6 @@ def _add(a: Value, b: Value) -> Value | None:
 
 @rewrite("Sub")
 def _sub(a: Value, b: Value) -> Value | None:
-    if a is b and a.is_size:
-        return const(0)
     if _is_neutral(b, 0, a):
         return a
     return a + -b if _looks_like_zero(b, a) else None
@@ -128,19 +126,10 @@ def _pow(a: Value, b: Value) -> Value | None:
     return a if _is_neutral(b, 1, a) else None
 
 
-@rewrite("Equal", "LessOrEqual")
-def _equal(a: Value, b: Value) -> Value | None:
-    return const(True) if a is b and a.is_size else None
-
-
-@rewrite("GreaterOrEqual")
-def _at_least(a: Value, b: Value) -> Value | None:
-    return const(True) if a.is_size and (a is b or _is_neutral(b, 0, a)) else None
-
-
-@rewrite("Less")
-def _less(a: Value, b: Value) -> Value | None:
-    return const(False) if _at_least(a, b) is not None else None
+@rewrite("And", "Or")
+def _settled(a: Value, b: Value) -> Value | None:
+    """`a and False`, `a or True`. It runs after the rules that drop a neutral operand."""
+    return next((x for x in (a, b) if x.const is not None), None) if a.dims == () == b.dims else None
 
 
 @rewrite("Not", "Neg")
@@ -257,7 +246,7 @@ def _reshape(x: Value, shape: Value, allowzero: int = 0) -> Value | None:
         return builder().add("Reshape", [x, shape], {"allowzero": 1})
     result = builder().add("Reshape", [x, const(fixed, torch.int64)], {})
     if result.scope is builder().scope and result.const is None:
-        result.dims = dims
+        result.dims = builder().resolve(result, dims)
     return result
 
 

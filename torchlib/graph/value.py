@@ -11,8 +11,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 
-from torchlib.errors import UnsupportedError
+from torchlib.errors import StaticSizeError, UnsupportedError
 from torchlib.graph import dtypes
+from torchlib.graph.algebra import Facts, Formula, Symbol
 from torchlib.graph.context import builder, op
 
 INT64_MAX = 2**63 - 1
@@ -28,6 +29,10 @@ class Scope:
     nodes: list[Node] = dataclasses.field(default_factory=list)
     shared: dict[Any, Any] = dataclasses.field(default_factory=dict)
     checks: list[Value] = dataclasses.field(default_factory=list)
+    facts: Facts = dataclasses.field(default_factory=Facts)
+
+    def __post_init__(self) -> None:
+        self.facts = self.parent.facts if self.parent else self.facts
 
     def find(self, key: Any) -> Any:
         """What this scope or an enclosing one has stored under `key`."""
@@ -44,8 +49,10 @@ class Node:
     domain: str = ""
     name: str | None = None
     origin: Any = None
-    """The FX node that was being translated."""
+    """The call that was being translated."""
     metadata: dict[str, str] | None = None
+    assumption: tuple[str, str] | None = None
+    """For a run-time check that the caller should know of: its condition, and the reason for it."""
 
     def is_needed(self, uses: collections.Counter[int]) -> bool:
         return any(id(output) in uses for output in self.outputs)
@@ -62,6 +69,24 @@ def count_uses(scope: Scope, uses: collections.Counter[int] | None = None) -> co
                 if isinstance(body, Scope):
                     count_uses(body, uses)
     return uses
+
+
+def fingerprint(scope: Scope, outputs: Sequence[Value], known: dict[int, int] | None = None) -> int:
+    """A hash of what the outputs and the checks are computed from, and how."""
+    known = {} if known is None else known
+
+    def of(x: Any) -> Any:
+        if isinstance(x, Complex):
+            return of(x.real), of(x.imag)
+        if isinstance(x, Value):
+            return known.get(id(x)) or (x.dtype, x.name if x.const is None else (x.const.shape, x.const.tobytes()))
+        return fingerprint(x, x.outputs, known) if isinstance(x, Scope) else repr(x)
+
+    known.update((id(x), hash((at, x.name))) for at, x in enumerate(scope.inputs))
+    for node in scope.nodes:
+        made = node.op_type, *map(of, node.inputs), *((name, of(x)) for name, x in node.attributes.items())
+        known.update((id(y), hash((made, at))) for at, y in enumerate(node.outputs))
+    return hash((*map(of, outputs), frozenset(map(of, scope.checks))))
 
 
 def _binary(op_type: str, reflected: bool = False) -> Callable[[Value, Any], Value]:
@@ -92,16 +117,34 @@ class Value:
     """The entries of a 1-d list of sizes, where they are known one by one."""
     is_size: bool = False
     """Whether this is some tensor's size along an axis, and so never negative."""
-    symbol: str | None = None
-    """What the saved model calls this size."""
-    hint: int | None = None
-    """What this size was in the example."""
+    formula: Formula | None = None
+    """What this size or whole number is, in terms of others."""
+    _hint: int | None = None
     is_sequence: bool = False
     foreign: Any = None
     """The `onnx_ir` value that this stands for, in a graph that another exporter builds."""
 
     def __init__(self, dtype: torch.dtype, dims: Dims | None, scope: Scope) -> None:
         self.dtype, self.dims, self.scope = dtype, dims, scope
+
+    @property
+    def symbol(self) -> str | None:
+        """What the saved model calls this size."""
+        return None if self.formula is None else str(self.formula)
+
+    @property
+    def hint(self) -> int | None:
+        """What this size is in the example."""
+        if self._hint is None and self.formula is not None:
+            self._hint = self.formula.in_example()
+        return self._hint
+
+    @hint.setter
+    def hint(self, size: int | None) -> None:
+        self._hint = size
+        for atom in self.formula.atoms[:1] if self.formula is not None else ():
+            if isinstance(atom, Symbol) and self.formula == Formula.of(atom):
+                atom.example = size
 
     @property
     def rank(self) -> int:
@@ -170,7 +213,7 @@ class Value:
 
     def __floordiv__(self, other: Any) -> Value:
         """For sizes and indices, which are far from overflowing."""
-        if self.is_size and isinstance(other, int) and other > 0:
+        if self.is_size and (other > 0 if isinstance(other, int) else getattr(other, "is_size", False)):
             return self / other
         return (self - self % other) / other
 
@@ -185,7 +228,8 @@ class Value:
 
     def _static(self) -> Any:
         if self.const is None:
-            raise UnsupportedError("it needs at export a size or value that is only known at run time")
+            sizes = [self] if self.formula is not None else []
+            raise StaticSizeError("it needs at export a size or value that is only known at run time", sizes)
         return self.const.item()
 
     __iter__ = None  # __getitem__ would otherwise iterate for ever

@@ -77,7 +77,7 @@ def onnx_symbolic(
     shape: Any = None,
     shapes: Any = None,
 ) -> Any:
-    """The node exactly as the model describes it. The exporter fills in the shapes."""
+    """The node exactly as the model describes it."""
     pools: dict[str, Sequence[Any]] = {"i": attr_ints, "f": attr_floats, "s": attr_strs}
     attributes = {
         key: list(pools[kind[0]][start:end]) if kind[1:] else pools[kind][start]
@@ -88,5 +88,6 @@ def onnx_symbolic(
     metadata = dict(zip(metadata_props_keys, metadata_props_values))
     node = Node(op_type, inputs, attributes, domain=domain, metadata=metadata)
     numbers: Sequence[Any] = onnx_dtypes or [onnx_dtype]
-    outputs = builder().append(node, [Type(dtypes.to_torch(number), None) for number in numbers])
+    dims = [tuple(getattr(n, "value", n) for n in sizes) for sizes in (shapes if onnx_dtypes else [shape])]
+    outputs = builder().append(node, [*map(Type, map(dtypes.to_torch, numbers), dims)])
     return outputs if onnx_dtypes else outputs[0]

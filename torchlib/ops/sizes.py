@@ -1,5 +1,6 @@
 """Reading sizes, and Python's arithmetic on them. Floats are float64, as in Python."""
 
+import functools
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from torchlib.authoring import (
     TReal,
     Value,
     aten,
+    branch,
     cast,
     known,
     one_to_one,
@@ -24,8 +26,9 @@ from torchlib.authoring import (
     reshape,
     torch_op,
 )
+from torchlib.graph.numerics import power
 
-_LOGIC = {"operator::and_": "And", "operator::or_": "Or"}
+_LOGIC = {"operator::and_": "And", "operator::or_": "Or", "operator::xor": "Xor"}
 
 one_to_one(
     __name__,
@@ -72,6 +75,29 @@ def aten_item(self: TOrdered) -> Scalar:
     return cast(reshape(self, []), torch.bool if self.dtype == torch.bool else wide)
 
 
+@torch_op("aten::is_nonzero", trace_only=True)
+def aten_is_nonzero(self: Value) -> Scalar:
+    return cast(reshape(self, []), torch.bool)
+
+
+@torch_op("aten::allclose", trace_only=True)
+def aten_allclose(
+    self: Value, other: Value, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Scalar:
+    return aten.all(aten.isclose(self, other, rtol, atol, equal_nan))
+
+
+@torch_op("aten::is_same_size", trace_only=True)
+def aten_is_same_size(self: Value, other: Value) -> Scalar:
+    sizes = (a == b for a, b in zip(self.shape, other.shape))
+    return functools.reduce(op.And, sizes, op.Identity(self.rank == other.rank))
+
+
+@torch_op("aten::equal", trace_only=True)
+def aten_equal(self: Value, other: Value) -> Scalar:
+    return branch(aten_is_same_size(self, other), lambda: aten.all(aten.eq.Tensor(self, other)), lambda: op.Identity(False))
+
+
 @torch_op("operator::ne")
 def operator_ne(a: TOrdered, b: TOrdered) -> Bool:
     return a != b
@@ -83,18 +109,20 @@ def operator_truediv(a: TOrdered, b: TOrdered) -> TFloat:
 
 
 @torch_op("operator::floordiv", trace_only=True)
-def operator_floordiv(a: Size, b: Size) -> Size:
-    return a // b
+def operator_floordiv(a: TReal, b: TReal) -> TReal:
+    return aten.floor_divide(a, b) if a.dtype.is_floating_point else a // b
 
 
 @torch_op("operator::mod", trace_only=True)
 def operator_mod(a: TReal, b: TReal) -> TReal:
-    return aten.remainder.Tensor(a, b)
+    return aten.remainder.Tensor(a, b) if a.dtype.is_floating_point else a % b
 
 
 @torch_op("operator::pow", trace_only=True)
 def operator_pow(a: TReal, b: TReal) -> TReal:
     """A whole number to a power that is known to be negative is a float."""
+    if a.dtype == torch.int64 and known(b > 0) and known(b < 9) and b.const is not None:
+        return power(a, int(b))  # products have a formula
     return op.Pow(sym_float(a), sym_float(b)) if known(b < 0) else op.Pow(a, b)
 
 

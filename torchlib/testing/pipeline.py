@@ -1,6 +1,5 @@
 """The users' path: capture samples as a model, export it, and run it."""
 
-import contextlib
 import itertools
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -10,12 +9,12 @@ from unittest import mock
 
 import onnxruntime
 import torch
+from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 import torchlib
 from torchlib.authoring import dispatcher
 from torchlib.authoring.overload import Overload
-from torchlib.exporter import capture as capturing
-from torchlib.testing import resizing
+from torchlib.graph.control import CHECK_FAILED
 from torchlib.testing.sample import Sample
 from torchlib.testing.settings import Settings
 
@@ -30,8 +29,6 @@ class Calls(torch.nn.Module):
         self.calls = [(sample.map(torch.Tensor, lambda _: _Slot())) for sample in samples]
 
     def forward(self, *tensors: torch.Tensor) -> list[Any]:
-        if torch.compiler.is_dynamo_compiling():
-            raise NotImplementedError("the strict tracer would spend its time on the harness, not on the op")
         supply = iter(tensors)
         return [result for call in self.calls for result in call.map(_Slot, lambda _: next(supply)).call()]
 
@@ -44,52 +41,25 @@ def inputs(samples: Sequence[Sample]) -> tuple[torch.Tensor, ...]:
     return tuple(tensor.detach().clone() for sample in samples for tensor in sample.tensors)
 
 
+def _dynamic_shapes(samples: Sequence[Sample], smallest: int = 0) -> Any:
+    tensors = inputs(samples)
+    axes = [{axis: torch.export.Dim.AUTO for axis, size in enumerate(x.shape) if size >= smallest} for x in tensors]
+    return (tuple(axes),) if tensors else None
+
+
 def capture(samples: Sequence[Sample], dynamic: bool) -> torch.export.ExportedProgram:
-    """`dynamic` makes every dimension symbolic, as far as torch.export can, and takes a single sample."""
-    if not dynamic:
-        return _capture_static(samples)
-    (sample,) = samples
-    # torch.export trips over a symbol whose example is 0. One whose example is 1 it may take for a size
-    # that does not broadcast, and then make a program that rejects its own example.
-    if any(1 in tensor.shape for tensor in sample.tensors):
-        with contextlib.suppress(torchlib.CaptureError):
-            if admits(program := _capture_symbolic(sample, smallest=1), sample):
-                return program
-    return _capture_symbolic(sample, smallest=2)
-
-
-def _capture_static(samples: Sequence[Sample]) -> torch.export.ExportedProgram:
-    """Raises CaptureError only for what PyTorch rejects, so that a fault in our capture is still scored."""
-    try:
-        return capturing.capture(Calls(samples), inputs(samples), {}, None)
-    except torchlib.CaptureError as error:
-        if len(samples) == 1 and _torch_captures(samples):
-            raise AssertionError(f"plain torch.export accepts this, but {error}") from None
-        raise
-
-
-def _torch_captures(samples: Sequence[Sample]) -> bool:
-    try:
-        torch.export.export(Calls(samples), inputs(samples))
-    except Exception:
-        return False
-    return True
-
-
-def _capture_symbolic(sample: Sample, smallest: int) -> torch.export.ExportedProgram:
-    shapes = tuple(
-        {axis: torch.export.Dim.AUTO for axis, size in enumerate(tensor.shape) if size >= smallest}
-        for tensor in sample.tensors
-    )
-    return capturing.capture(Calls([sample]), inputs([sample]), {}, (shapes,) if shapes else None)
+    """For the exporters that take a program. Plain torch.export fixes the sizes that are 0 or 1."""
+    shapes = _dynamic_shapes(samples, smallest=2) if dynamic else None
+    return torch.export.export(Calls(samples), inputs(samples), dynamic_shapes=shapes)
 
 
 def admits(program: torch.export.ExportedProgram, sample: Sample) -> bool:
     """Whether the sizes of `sample` meet the constraints that `program` was captured under."""
-    sizes = resizing.bind(resizing.symbolic_shapes(program), sample)
-    # Running the program is not enough: it lets 0 and 1 through a lower bound of 2.
-    if any(size not in program.range_constraints.get(symbol, [size]) for symbol, size in sizes.items()):
-        return False
+    examples = (node.meta["val"] for node in program.graph.find_nodes(op="placeholder"))
+    for traced, given in zip(reversed([*examples]), reversed(sample.tensors)):
+        # Running the program is not enough: it lets 0 and 1 through a lower bound of 2.
+        if any(isinstance(size, torch.SymInt) and now < 2 for size, now in zip(traced.shape, given.shape)):
+            return False
     try:
         program.module()(*inputs([sample]))
     except Exception:
@@ -97,14 +67,32 @@ def admits(program: torch.export.ExportedProgram, sample: Sample) -> bool:
     return True
 
 
+def declines(program: Any, sample: Sample) -> bool:
+    """Whether a check that `program.assumptions` lists fails for `sample`. Some other node may fail first."""
+    model = program.model.clone()
+    checks = [node for node in model.graph if (node.name or "").startswith(CHECK_FAILED)]
+    if not (checks and program.assumptions):
+        return False
+    model.graph.outputs[:] = [node.outputs[0] for node in checks]
+    RemoveUnusedNodesPass()(model)
+    try:
+        load(torch.onnx.ONNXProgram(model, None), Settings())([sample])
+    except Exception as error:
+        return CHECK_FAILED in str(error)
+    return False
+
+
 def export(
-    program: torch.export.ExportedProgram, settings: Settings
+    samples: Sequence[Sample], dynamic: bool, program: torch.export.ExportedProgram | None, settings: Settings
 ) -> tuple[torch.onnx.ONNXProgram, list[str]]:
-    """The ONNX program, and the names of the torchlib overloads in it."""
+    """The ONNX program, and the names of the torchlib overloads in it. Without a program, of the module."""
     options: dict[str, Any] = {"opset_version": settings.opset} if settings.opset else {}
     target: dict[str, Any] = {"target": settings.target} if settings.target else {}
     with dispatcher.recording() as used:
-        if settings.exporter == "torchlib":
+        if program is None:
+            shapes = _dynamic_shapes(samples) if dynamic else None
+            exported = torchlib.export(Calls(samples), inputs(samples), dynamic_shapes=shapes, **options, **target)
+        elif settings.exporter == "program":
             exported = torchlib.export(program, (), **options, **target)
         else:
             table = torchlib.translation_table(**target) if settings.exporter == "table" else None
@@ -127,7 +115,7 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
 
 def is_refusal(error: Exception, settings: Settings) -> bool:
     """Whether a failed export was deliberate. `torch.onnx.export` refuses with any exception at all."""
-    if settings.exporter == "torchlib":
+    if settings.exporter in ("torchlib", "program"):
         return isinstance(error, torchlib.ExportError)
     if any(isinstance(cause, torchlib.ExportError) for cause in causes(error)):
         return True

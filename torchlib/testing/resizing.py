@@ -3,58 +3,38 @@
 import math
 from collections.abc import Iterator
 
-import sympy
 import torch
 
 from torchlib.testing.sample import Sample
 
-Shapes = tuple[tuple[int, ...], ...]
-SymbolicShapes = list[list[sympy.Expr]]
+Axis = tuple[int, int]
+"""The position of a tensor in its sample, and one of its axes."""
 
 _LARGEST = 200_000
 
 
-def symbolic_shapes(program: torch.export.ExportedProgram) -> SymbolicShapes:
-    """The shapes of the inputs as captured. Read them before an exporter can specialise them."""
-    inputs = set(program.graph_signature.user_inputs)
-    return [
-        [
-            size.node.expr if isinstance(size, torch.SymInt) else sympy.Integer(size)
-            for size in node.meta["val"].shape
-        ]
-        for node in program.graph.find_nodes(op="placeholder")
-        if node.name in inputs
-    ]
+def sizes_of(sample: Sample) -> dict[Axis, int]:
+    return {(at, axis): size for at, x in enumerate(sample.tensors) for axis, size in enumerate(x.shape)}
 
 
-def bind(symbolic: SymbolicShapes, sample: Sample) -> dict[sympy.Symbol, int]:
-    dims = (dim for shape, tensor in zip(symbolic, sample.tensors) for dim in zip(shape, tensor.shape))
-    return {expression: size for expression, size in dims if expression.is_Symbol}
-
-
-def other_sizes(sample: Sample, symbolic: SymbolicShapes) -> Iterator[Sample]:
-    """Larger, smaller, 1 and 0, for all free sizes together and each alone. Eager may reject any of them."""
-    example = bind(symbolic, sample)
-    # Sizes that are equal in the example may have to stay so, even where the trace did not notice.
-    equal = [[s for s in example if example[s] == size] for size in dict.fromkeys(example.values())]
-    groups = [list(example), [s for s in example if example[s] > 1], *equal, *([s] for s in example)]
+def other_sizes(sample: Sample) -> Iterator[Sample]:
+    """Larger, smaller, 1 and 0, for all sizes together and each alone. Eager may reject any of them."""
+    example = sizes_of(sample)
+    # Sizes that are equal in the example may have to stay so, and so may those that broadcast together.
+    equal = [[a for a in example if example[a] == size] for size in dict.fromkeys(example.values())]
+    place = lambda a: (a[1] - sample.tensors[a[0]].dim(), example[a])
+    aligned = [[a for a in example if place(a) == key] for key in dict.fromkeys(map(place, example))]
+    groups = [list(example), [a for a in example if example[a] > 1], *equal, *aligned, *([a] for a in example)]
     changes = (lambda n: n + 3, lambda n: 2 * n, lambda n: max(n - 1, 0), lambda n: 1, lambda n: 0)
 
-    seen: set[Shapes] = {tuple(tuple(tensor.shape) for tensor in sample.tensors)}
+    seen = {tuple(tuple(tensor.shape) for tensor in sample.tensors)}
     for change in changes:
         for group in groups:
-            shapes = _evaluate(symbolic, example | {symbol: change(example[symbol]) for symbol in group})
-            if shapes and shapes not in seen:
+            sizes = example | {axis: change(example[axis]) for axis in group}
+            shapes = tuple(tuple(sizes[at, axis] for axis in range(x.dim())) for at, x in enumerate(sample.tensors))
+            if shapes not in seen and all(math.prod(shape) <= _LARGEST for shape in shapes):
                 seen.add(shapes)
                 yield sample.with_tensors(map(_resized, sample.tensors, shapes))
-
-
-def _evaluate(symbolic: SymbolicShapes, sizes: dict[sympy.Symbol, int]) -> Shapes | None:
-    try:
-        shapes = tuple(tuple(int(dim.xreplace(sizes)) for dim in shape) for shape in symbolic)
-    except (TypeError, ZeroDivisionError):  # a derived size with no value here
-        return None
-    return shapes if all(min(s, default=0) >= 0 and math.prod(s) <= _LARGEST for s in shapes) else None
 
 
 def _resized(tensor: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:

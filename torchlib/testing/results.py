@@ -23,7 +23,7 @@ class Outcome(enum.StrEnum):
     XFAIL = "xfail"
     PASS = "pass"
     SKIP = "skip"
-    REJECTED = "rejected"  # by eager or torch.export, so no exporter could be asked
+    REJECTED = "rejected"  # by eager, or by torch.export where the exporter is given its program
 
     @property
     def failed(self) -> bool:

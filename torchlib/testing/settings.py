@@ -10,7 +10,7 @@ DTYPES = (
     *("complex64", "complex128"),
 )
 MODES = ("static", "dynamic", "extreme")
-EXPORTERS = ("torchlib", "table", "stock")
+EXPORTERS = ("torchlib", "program", "table", "stock")
 RUNTIMES = ("onnxruntime", "reference")
 
 

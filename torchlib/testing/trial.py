@@ -12,6 +12,7 @@ from typing import NamedTuple
 import torch
 
 import torchlib
+from torchlib.graph.control import CHECK_FAILED
 from torchlib.testing import drawing, pipeline, reproduction, resizing
 from torchlib.testing.catalog import Catalog
 from torchlib.testing.reference import Mismatch, Reference
@@ -60,6 +61,11 @@ def _failure(outcome: Outcome, error: Exception, prefix: str = "") -> _Failure:
     return _Failure(outcome, f"{prefix}{str(told) or type(told).__name__}")
 
 
+def _has_same_ranks(a: Reference, b: Reference) -> bool:
+    """No one graph can give another number of results, or results of other ranks or dtypes."""
+    return [(y.dim(), y.dtype) for y in a.outputs] == [(y.dim(), y.dtype) for y in b.outputs]
+
+
 class Trial:
     def __init__(self, task: Task, catalog: Catalog, send: Callable[[Stage | SampleResult], None]) -> None:
         self.task, self.pair, self.settings = task, task.pair, task.settings
@@ -80,7 +86,7 @@ class Trial:
         together = []
         for reference in references:
             sample = reference.sample
-            # Symbolic capture gains nothing from company, and a random op is run many times over.
+            # Each dynamic sample is resized alone, and a random op is run many times over.
             if self.dynamic or reference.random or sample.index in self.task.suspects or self._xfail(sample):
                 self._test([reference])
             else:
@@ -118,11 +124,12 @@ class Trial:
         """Export the samples as one model. If that fails, take them one by one to see which are at fault."""
         samples = [reference.sample for reference in batch]
         try:
-            with self._stage("torch.export", samples, Outcome.REJECTED, "torch.export: "):
-                program = pipeline.capture(samples, self.dynamic)
-            shapes = resizing.symbolic_shapes(program) if self.dynamic else []
+            program = None
+            if self.settings.exporter != "torchlib":
+                with self._stage("torch.export", samples, Outcome.REJECTED, "torch.export: "):
+                    program = pipeline.capture(samples, self.dynamic)
             with self._stage("export", samples, Outcome.REFUSED):
-                exported, overloads = pipeline.export(program, self.settings)
+                exported, overloads = pipeline.export(samples, self.dynamic, program, self.settings)
             self._keep(exported, batch[0])
             with self._stage(self.settings.runtime, samples, Outcome.RUNTIME_ERROR):
                 model = pipeline.load(exported, self.settings)
@@ -139,7 +146,7 @@ class Trial:
             sample = reference.sample
             try:
                 self._check(reference, model, list(itertools.islice(outputs, len(reference.outputs))))
-                sizes = self._check_other_sizes(sample, exported, model, shapes) if self.dynamic else 0
+                sizes = self._check_other_sizes(reference, exported, model) if self.dynamic else 0
             except _Failure as failure:
                 self._fail(sample, failure)
             except Exception as error:  # in a judge or a repair
@@ -153,39 +160,44 @@ class Trial:
         except Mismatch as mismatch:
             raise _Failure(Outcome.WRONG, str(mismatch)) from None
 
-    def _check_other_sizes(
-        self,
-        sample: Sample,
-        exported: torch.onnx.ONNXProgram,
-        model: pipeline.Model,
-        shapes: resizing.SymbolicShapes,
-    ) -> int:
+    def _check_other_sizes(self, example: Reference, exported: torch.onnx.ONNXProgram, model: pipeline.Model) -> int:
+        """How many matched. The model may decline a size, but not every other size of an axis."""
+        sample, sizes = example.sample, resizing.sizes_of(example.sample)
         # Captured afresh: an exporter that bakes in a size narrows the constraints of the first capture.
         untouched = functools.cache(lambda: pipeline.capture([sample], dynamic=True))
-        matched, first_error = 0, None
-        for reference in self._at_other_sizes(sample, shapes):
+        matched, free, errors, declined = 0, set(), [], []
+        for reference in self._at_other_sizes(sample):
             resized = reference.sample
+            changed = {axis for axis, size in resizing.sizes_of(resized).items() if size != sizes[axis]}
             self._keep(exported, reference)
             try:
                 with self._stage(self.settings.runtime, [sample], Outcome.RUNTIME_ERROR):
                     outputs = model([resized])
                 self._check(reference, model, outputs[: len(reference.outputs)])
-                matched += 1
+                matched, free = matched + 1, free | changed
             except _Failure as failure:
                 failure.message += f"\nwhen run on {resized}"
                 if failure.outcome is Outcome.WRONG:
                     raise
                 # Carry on, since a wrong result at a later size would be the worse news.
-                if first_error is None and pipeline.admits(untouched(), resized):
-                    first_error = failure, reference
-        if first_error:
-            self._keep(exported, first_error[1])
-            raise first_error[0]
+                if self.settings.exporter != "torchlib":
+                    errors += [(failure, reference)] * (not errors and pipeline.admits(untouched(), resized))
+                elif CHECK_FAILED not in failure.message and not pipeline.declines(exported, resized):
+                    errors.append((failure, reference))
+                elif _has_same_ranks(reference, example) and all(x.numel() for x in resized.tensors):
+                    declined.append((failure, reference, changed))
+        for failure, reference, changed in declined:
+            if not changed & free:
+                failure.message = f"a dimension has become static: {failure.message}"
+                errors.append((failure, reference))
+        if errors:
+            self._keep(exported, errors[0][1])
+            raise errors[0][0]
         return matched
 
-    def _at_other_sizes(self, sample: Sample, shapes: resizing.SymbolicShapes) -> Iterator[Reference]:
+    def _at_other_sizes(self, sample: Sample) -> Iterator[Reference]:
         drawing.seed_all(self.settings.seed)
-        for candidate in list(resizing.other_sizes(sample, shapes)):
+        for candidate in list(resizing.other_sizes(sample)):
             try:
                 resized: Sample | None = candidate
                 for repair in self.repairs:
@@ -211,9 +223,7 @@ class Trial:
         try:
             yield
         except Exception as error:
-            if (outcome is Outcome.REFUSED and not pipeline.is_refusal(error, self.settings)) or (
-                outcome is Outcome.REJECTED and not isinstance(error, torchlib.CaptureError)
-            ):
+            if outcome is Outcome.REFUSED and not pipeline.is_refusal(error, self.settings):
                 outcome = Outcome.BUG
             raise _failure(outcome, error, prefix) from None
 

@@ -18,10 +18,8 @@ from typing import Self
 
 import torch
 
-from torchlib.testing import pipeline
 from torchlib.testing.catalog import Catalog
 from torchlib.testing.results import Outcome, PairResult, SampleResult
-from torchlib.testing.sample import Sample
 from torchlib.testing.trial import NO_SAMPLE, Stage, Task, Trial
 
 TIMEOUT = 120.0
@@ -65,8 +63,8 @@ class Pool:
 
 @functools.cache
 def _warm_up() -> None:
-    """Pay for torch.export's lazy imports once, rather than in every fork."""
-    pipeline.capture([Sample(torch.neg, 0, torch.ones(2), (), {})], dynamic=False)
+    """Pay for PyTorch's lazy imports once, rather than in every fork."""
+    torch.empty(2, device="meta").neg()
 
 
 class _Worker:

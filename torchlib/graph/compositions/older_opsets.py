@@ -6,7 +6,7 @@ import torch
 
 from torchlib.graph import dtypes
 from torchlib.graph.context import builder, op
-from torchlib.graph.inference import reshaped_dims
+from torchlib.graph.shapes import reshaped_dims
 from torchlib.graph.legalise import downgrade
 from torchlib.graph.tensors import cast, const, full, iota
 from torchlib.graph.value import Value, entries, same_size

@@ -2,7 +2,7 @@
 
 import torch
 
-from torchlib.authoring import Int64, Scalar, TAny, Value, cast, iota, move_axis, op, reshape, torch_op
+from torchlib.authoring import Int64, Scalar, Size, TAny, Value, cast, iota, known, move_axis, op, reshape, size_max, torch_op
 
 
 def _count(flags: Value, axis: int) -> Value:
@@ -19,12 +19,12 @@ def aten_pack_padded_sequence(input: TAny, lengths: Int64, batch_first: bool) ->
 
 @torch_op("aten::_pad_packed_sequence", trace_only=True)
 def aten_pad_packed_sequence(
-    data: TAny, batch_sizes: Int64, batch_first: bool, padding_value: Scalar, total_length: int
+    data: TAny, batch_sizes: Int64, batch_first: bool, padding_value: Scalar, total_length: Size
 ) -> tuple[TAny, Int64]:
     """A `total_length` of 0 means the longest sequence's."""
     sequences = iota(batch_sizes[0])
-    if total_length > 0:
-        batch_sizes = op.Pad(batch_sizes, [0, total_length - batch_sizes.size(0)])
+    if not known(total_length <= 0):
+        batch_sizes = op.Pad(batch_sizes, [0, size_max(total_length - batch_sizes.size(0), 0)])
     running = sequences < batch_sizes[:, None]
     rows = op.Where(running, op.CumSum(batch_sizes, 0, exclusive=1)[:, None] + sequences, -1)
     padding = op.Expand(cast(padding_value, data.dtype), [1, *data.shape[1:]])

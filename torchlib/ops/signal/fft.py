@@ -24,7 +24,6 @@ from torchlib.authoring import (
     torch_op,
 )
 from torchlib.ops.signal.dft import Transform, resize
-from torchlib.ops.symbolic_twins import factory_twin
 
 FORWARD, INVERSE = -1, 1
 UNSCALED, BY_ROOT, BY_LENGTH = range(3)
@@ -134,10 +133,6 @@ def aten_ifftshift(self: TAny, dim: Sequence[int] | None = None) -> TAny:
     return _shift(self, dim, round_up=True)
 
 
-_SPACING = "SymInt n, Scalar d=1.0"
-_RFFTFREQ_TWIN = factory_twin(torch.fft, "rfftfreq", _SPACING, lambda n, *_: n // 2 + 1)
-
-
 def _frequencies(bins: Value, n: Size, d: Scalar, dtype: torch.dtype | None) -> Value:
     return cast(
         cast(bins, torch.float64) / (cast(n, torch.float64) * cast(d, torch.float64)),
@@ -145,11 +140,11 @@ def _frequencies(bins: Value, n: Size, d: Scalar, dtype: torch.dtype | None) -> 
     )
 
 
-@torch_op(("aten::fft_fftfreq", factory_twin(torch.fft, "fftfreq", _SPACING)), trace_only=True)
+@torch_op("aten::fft_fftfreq", trace_only=True)
 def aten_fftfreq(n: Size, d: Scalar = 1.0, dtype: torch.dtype | None = None) -> Value:
     return _frequencies(op.Where(iota(n) < (n + 1) // 2, iota(n), iota(n) - n), n, d, dtype)
 
 
-@torch_op(("aten::fft_rfftfreq", _RFFTFREQ_TWIN), trace_only=True)
+@torch_op("aten::fft_rfftfreq", trace_only=True)
 def aten_rfftfreq(n: Size, d: Scalar = 1.0, dtype: torch.dtype | None = None) -> Value:
     return _frequencies(iota(n // 2 + 1), n, d, dtype)

@@ -31,7 +31,6 @@ from torchlib.ops.signal.fft import (
     to_one_sided,
     two_sided,
 )
-from torchlib.ops.symbolic_twins import symbolic_twin
 
 
 def _margins(n_fft: int, win_length: int | None) -> list[int]:
@@ -90,36 +89,7 @@ def _overlap_add(frames: Value, hop: int) -> Value:
     return op.ReduceSum(reshape(flat, [*batch, pieces, width]), [len(batch)], keepdims=0)
 
 
-def istft_like(
-    self: torch.Tensor,
-    n_fft: int,
-    hop_length: int | None = None,
-    win_length: int | None = None,
-    window: torch.Tensor | None = None,
-    center: bool = True,
-    normalized: bool = False,
-    onesided: bool | None = None,
-    length: int | None = None,
-    return_complex: bool = False,
-) -> torch.Tensor:
-    """An empty tensor like the result of `torch.istft`."""
-    if length is None:
-        length = (hop_length or n_fft // 4) * (self.shape[-1] - 1) + (n_fft % 2 if center else n_fft)
-    dtype = self.dtype if window is None else torch.promote_types(self.dtype, window.dtype)
-    return self.new_empty([*self.shape[:-2], length], dtype=dtype if return_complex else dtype.to_real())
-
-
-_ISTFT_TWIN = symbolic_twin(
-    torch,
-    "istft",
-    "Tensor input, int n_fft, int? hop_length=None, int? win_length=None, Tensor? window=None, "
-    "bool center=True, bool normalized=False, bool? onesided=None, SymInt? length=None, "
-    "bool return_complex=False",
-    istft_like,
-)
-
-
-@torch_op(("aten::istft", _ISTFT_TWIN), trace_only=True)
+@torch_op("aten::istft", trace_only=True)
 def aten_istft(
     self: TComplex,
     n_fft: int,

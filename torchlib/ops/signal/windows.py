@@ -6,14 +6,10 @@ from collections.abc import Callable
 import torch
 
 from torchlib.authoring import Scalar, Size, Value, aten, cast, iota, op, torch_op
-from torchlib.ops.symbolic_twins import factory_twin
 
 
-def _names(window: str, *overloads: str, more_arguments: str = "") -> tuple[str, ...]:
-    twin = factory_twin(
-        torch, f"{window}_window", f"SymInt window_length, bool periodic=True{more_arguments}"
-    )
-    return twin, *(f"aten::{window}_window{overload}" for overload in ("", ".periodic", *overloads))
+def _names(window: str, *overloads: str) -> tuple[str, ...]:
+    return tuple(f"aten::{window}_window{overload}" for overload in ("", ".periodic", *overloads))
 
 
 def _window(
@@ -24,15 +20,7 @@ def _window(
     return cast(op.Where(length == 1, 1, shape(positions)), dtype or torch.get_default_dtype())
 
 
-@torch_op(
-    _names(
-        "hamming",
-        ".periodic_alpha",
-        ".periodic_alpha_beta",
-        more_arguments=", float alpha=0.54, float beta=0.46",
-    ),
-    trace_only=True,
-)
+@torch_op(_names("hamming", ".periodic_alpha", ".periodic_alpha_beta"), trace_only=True)
 def aten_hamming_window(
     window_length: Size,
     periodic: bool = True,
@@ -63,22 +51,9 @@ def aten_bartlett_window(
     return _window(lambda t: 1 - op.Abs(t), window_length, periodic, dtype)
 
 
-@torch_op(_names("kaiser", ".beta", more_arguments=", float beta=12.0"), trace_only=True)
+@torch_op(_names("kaiser", ".beta"), trace_only=True)
 def aten_kaiser_window(
     window_length: Size, periodic: bool = True, beta: float = 12.0, dtype: torch.dtype | None = None
 ) -> Value:
     shape = lambda t: aten.i0(beta * op.Sqrt(1 - t * t)) / aten.i0(cast(beta, t.dtype))
     return _window(shape, window_length, periodic, dtype)
-
-
-_LINSPACE_TWIN = factory_twin(
-    torch, "linspace", "Scalar start, Scalar end, SymInt steps", lambda *args: args[2]
-)
-
-
-@torch_op(_LINSPACE_TWIN, trace_only=True)
-def linspace_of_any_length(
-    start: Scalar, end: Scalar, steps: Size, dtype: torch.dtype | None = None
-) -> Value:
-    """Most of torch.signal.windows starts from this."""
-    return aten.linspace(start, end, steps, dtype=dtype)

@@ -3,24 +3,24 @@
 import dataclasses
 import textwrap
 from collections.abc import Sequence
-
-import torch
+from typing import Any
 
 from torchlib._torch import schema_of
 from torchlib.authoring.overload import name_of
 from torchlib.authoring.registry import overloads_of
 from torchlib.authoring.scaffold import scaffold
-from torchlib.errors import ExportError, UnsupportedError
-from torchlib.exporter.naming import module_path, source_line
+from torchlib.capture.origin import Origin
+from torchlib.errors import CaptureError, ExportError, UnsupportedError
 from torchlib.graph import dtypes
 
+CAPTURE = "capture"
 _PLACES_SHOWN = 3
 
 
 @dataclasses.dataclass(frozen=True)
 class Blocker:
     op: str
-    """Such as "aten::add.Tensor"; "torch.export" if capture failed; "model" if no one op is the cause."""
+    """Such as "aten::add.Tensor"; "capture" if the model's Python is the cause; else "model"."""
     reason: str
     advice: str = ""
     dtypes: tuple[str, ...] = ()
@@ -35,25 +35,24 @@ class Blocker:
         return _report([self])
 
 
-def blocker_at(node: torch.fx.Node, error: Exception) -> Blocker:
-    name = name_of(node.target)
-    examples = (source.meta.get("val") for source in node.all_input_nodes)
-    given = tuple(dtypes.name(x.dtype) for x in examples if isinstance(x, torch.Tensor))
+def blocker_at(origin: Origin, operands: Sequence[Any], error: Exception) -> Blocker:
+    name, given = name_of(origin.op), tuple(dtypes.name(x.dtype) for x in operands)
     if " opset " in str(error):
         advice = "Change opset_version."
-    elif schema_of(node.target) and not overloads_of(name):
+    elif schema_of(origin.op) and not overloads_of(name):
         code = "\n".join(line for line in scaffold(name).splitlines() if line and not line.startswith("#"))
         advice = f"Register a translation, starting from:\n{textwrap.indent(code, '  ')}"
     else:
         advice = f'Change the call, or add an overload for it with @torch_op("{name}").'
-    return Blocker(name, str(error), advice, given, module_path(node), source_line(node))
+    return Blocker(name, str(error), advice, given, origin.module, origin.source)
 
 
 def _report(same: Sequence[Blocker]) -> str:
     first, places = same[0], list(dict.fromkeys(b.place for b in same if b.module or b.source))
     more = [f"and {len(places) - _PLACES_SHOWN} more places"] if len(places) > _PLACES_SHOWN else []
     details = "\n".join(filter(None, [*places[:_PLACES_SHOWN], *more, first.advice]))
-    return f"{first.op}({', '.join(first.dtypes)}): {first.reason}\n{textwrap.indent(details, '  ')}".rstrip()
+    subject = "the model" if first.op == CAPTURE else f"{first.op}({', '.join(first.dtypes)})"
+    return f"{subject}: {first.reason}\n{textwrap.indent(details, '  ')}".rstrip()
 
 
 def summary(blockers: Sequence[Blocker]) -> str:
@@ -65,6 +64,6 @@ def summary(blockers: Sequence[Blocker]) -> str:
 
 
 def refusal(blockers: Sequence[Blocker]) -> ExportError:
-    error = UnsupportedError(summary(blockers))
+    error = (CaptureError if blockers[0].op == CAPTURE else UnsupportedError)(summary(blockers))
     error.blockers = tuple(blockers)
     return error

@@ -1,4 +1,4 @@
-"""Stand-ins for composite ops that a trace gets wrong, or that stop or narrow it."""
+"""Decompositions of our own, for ops whose own would read values or fix a dynamic size."""
 
 import functools
 import operator
@@ -12,11 +12,6 @@ from torchlib._torch import check, decomposition_table, traceable_matrix_norm
 from torchlib.graph import dtypes
 
 aten = torch.ops.aten
-
-
-def _cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: int | None = None) -> Tensor:
-    """Without choosing a method by the number of rows."""
-    return aten._cdist_forward(x1, x2, p, compute_mode)
 
 
 def _cov(
@@ -33,10 +28,7 @@ def _cov(
     lost = correction if aweights is None else correction * (weights * aweights).sum() / total
     centred = rows - (rows * weights).sum(1, keepdim=True) / total
     covariance = centred @ (centred * weights).mH / (total - lost).clamp(min=0)
-    if rows.shape[0] == 1:
-        return covariance[0, 0]
-    check(rows.shape[0] != 1)  # where the result has another rank
-    return covariance
+    return covariance[0, 0] if rows.shape[0] == 1 else covariance
 
 
 def _corrcoef(x: Tensor) -> Tensor:
@@ -59,12 +51,6 @@ def _multi_margin_loss(x: Tensor, target: Tensor, *args: Any, **kwargs: Any) -> 
 def _multilabel_margin_loss(x: Tensor, target: Tensor, reduction: int) -> tuple[Tensor, Tensor]:
     loss, is_target = decomposition_table[aten.multilabel_margin_loss_forward.default](x, target, reduction)
     return loss if x.ndim > 1 else loss.sum(), is_target
-
-
-def _tensor_split(x: Tensor, sections: int, dim: int = 0) -> list[Tensor]:
-    """Without asking which pieces are the longer ones."""
-    sizes = [(x.shape[dim] + sections - 1 - at) // sections for at in range(sections)]
-    return list(x.split_with_sizes(sizes, dim))
 
 
 def _kron(a: Tensor, b: Tensor) -> Tensor:
@@ -112,9 +98,8 @@ COMPOSITES: dict[Any, Callable[..., Any]] = {
     aten.linalg_matrix_norm.default: traceable_matrix_norm,
     aten.multi_margin_loss.default: _multi_margin_loss,
     aten.multilabel_margin_loss_forward.default: _multilabel_margin_loss,
-    aten.tensor_split.sections: _tensor_split,
     aten.kron.default: _kron,
-    aten.cdist.default: _cdist,
+    aten.cdist.default: lambda x1, x2, p=2.0, compute_mode=None: aten._cdist_forward(x1, x2, p, compute_mode),
     aten.cov.default: _cov,
     aten.corrcoef.default: _corrcoef,
 }

@@ -1,0 +1,1 @@
+"""Walks an ExportedProgram, making its calls to the tracer."""

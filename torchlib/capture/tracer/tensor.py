@@ -1,0 +1,74 @@
+"""The tensors that the model's Python works on during a trace."""
+
+import functools
+import math
+from typing import Any
+
+import torch
+
+from torchlib._torch import make_wrapper, no_torch_function, pytree, untraced
+from torchlib.capture.aliasing import Cell
+from torchlib.capture.tracer.examples import Example
+from torchlib.capture.tracer.numbers import ACTIVE, Depends, Number, active, wrap
+from torchlib.errors import CaptureError
+from torchlib.graph.value import Value
+
+
+class Traced(torch.Tensor):
+    """It has no data. Python sees the graph's sizes, and C++ the example's unless the tracer says otherwise.
+
+    `functions.py` adds the methods that PyTorch would answer from the example.
+    """
+
+    __torch_function__ = no_torch_function
+    cell: Cell
+    example: Example
+    tracer: Any
+
+    def __new__(cls, tracer: Any, cell: Cell, example: Example, device: torch.device) -> "Traced":
+        shape, strides = example.shape, example.strides
+        if tracer.gives_cpp_sizes and cell.value is not None and any(isinstance(n, Value) for n in cell.value.shape):
+            shape = [symbolic_size(size, hint) for size, hint in zip(cell.value.shape, shape)]
+            strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        self = make_wrapper(cls, shape, strides, dtype=example.dtype, device=device)
+        self.cell, self.example, self.tracer, self.place = cell, example, tracer, device
+        return self
+
+    def __init__(self, *_: Any) -> None:
+        pass
+
+    @classmethod
+    def __torch_dispatch__(cls, target: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """Reached only outside a trace, as when a global cache has kept a tensor that the model made."""
+        args, kwargs = pytree.tree_map_only(Traced, Traced.outlived, (args, kwargs or {}))
+        return target(*args, **kwargs)
+
+    def outlived(self) -> torch.Tensor:
+        """The real tensor that eager PyTorch would have left in its place."""
+        if self.tracer.is_running:
+            raise CaptureError("a traced tensor was used on another thread than that of its export")
+        return self.tracer.real(self)
+
+    def __repr__(self, **_: Any) -> str:  # type: ignore[override]
+        return f"tensor(..., size={self.example.shape}, dtype={self.example.dtype})"
+
+
+def symbolic_size(size: Any, hint: int, recipe: Any = None) -> Any:
+    if not isinstance(size, Value):
+        return size
+    return wrap(Number(size, hint, Depends.SIZES, recipe))
+
+
+def shape_of(x: torch.Tensor) -> torch.Size:
+    if type(x) is not Traced or x.tracer is not ACTIVE.get():
+        with torch._C.DisableTorchFunction():
+            return torch._C.TensorBase.shape.__get__(x)
+    value = active().sizes_of(x)
+    if value is None:
+        return torch.Size(x.example.shape)
+    return torch.Size(
+        [
+            size if type(size) is int else symbolic_size(size, hint, (torch.Tensor.size, (x, axis)))
+            for axis, (size, hint) in enumerate(zip(value.shape, x.example.shape))
+        ]
+    )

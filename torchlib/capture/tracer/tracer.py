@@ -1,0 +1,380 @@
+"""The tracer. It takes each ATen call, translates it, and hands back tensors without data."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NoReturn
+
+import torch
+
+from torchlib._torch import (
+    FakeTensor,
+    HigherOrderOperator,
+    TorchDispatchMode,
+    intercepting,
+    is_any_autocast_enabled,
+    is_composite,
+    pytree,
+    schema_of,
+    untraced,
+)
+from torchlib.authoring.overload import name_of
+from torchlib.authoring.types import Weak
+from torchlib.capture import aliasing, layout
+from torchlib.capture.aliasing import Cell, View, ViewOp, base_name
+from torchlib.capture.blockers import CAPTURE, Blocker, blocker_at, refusal
+from torchlib.capture.origin import Locator, Origin
+from torchlib.capture.recording import Replay, Step, really_running
+from torchlib.capture.tracer import squeezing, translation, writes
+from torchlib.capture.tracer.calls import Call
+from torchlib.capture.tracer.examples import Example
+from torchlib.capture.tracer.functions import Functions, NeedsSizesInCpp
+from torchlib.capture.tracer.numbers import ACTIVE, Depends, Number, wrap
+from torchlib.capture.tracer.questions import Questions
+from torchlib.capture.tracer.tensor import Traced
+from torchlib.capture.weights import constant, weight
+from torchlib.errors import UnsupportedError
+from torchlib.graph import dtypes, sizes
+from torchlib.graph.context import builder
+from torchlib.graph.tensors import cast
+from torchlib.graph.value import Value
+
+_CPU = torch.device("cpu")
+_WITHOUT_SIZES = ("lift_fresh", "detach", "alias", "_local_scalar_dense", "item")
+"""C++ calls these on its own account, and has computed nothing from a size for them."""
+
+
+class _Ops(TorchDispatchMode):
+    supports_higher_order_operators = True
+
+    def __init__(self, tracer: "Tracer") -> None:
+        self.tracer = tracer
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # skipping it would import it
+
+    def __torch_dispatch__(self, target: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        tracer = self.tracer
+        if any(kind is not Traced and kind is not FakeTensor for kind in types):
+            return NotImplemented  # a tensor subclass says what it computes, in calls that come back here
+        if isinstance(target, HigherOrderOperator):
+            tracer.refuse(f"the higher-order op {target.name()} has no translation", "Use plain ops.")
+        if not tracer.functions.is_calling and base_name(target) not in _WITHOUT_SIZES:
+            tracer.need_sizes_in_cpp()  # TorchScript or an extension is making calls
+        return tracer.call(target, *tracer.functions.with_symbols(target, args, kwargs or {}))
+
+
+class Tracer:
+    """One trace into the current builder.
+
+    C++ sees the example's sizes, which is quick. Where C++ itself computes with them, as `vmap`, TorchScript
+    and composite ops do, the trace is made with `gives_cpp_sizes`.
+    """
+
+    def __init__(
+        self,
+        overrides: Mapping[str, Callable[..., Any]] | None = None,
+        gives_cpp_sizes: bool = False,
+        decomposing: tuple[Any, ...] = (),
+    ) -> None:
+        self.overrides, self.gives_cpp_sizes, self.decomposing = overrides or {}, gives_cpp_sizes, decomposing
+        self.is_decomposing, self.is_running, self.is_dynamic = bool(decomposing), False, False
+        self.locator, self.questions, self.functions = Locator({}), Questions(self), Functions(self)
+        self.layout = layout.Layout(lambda x: self.questions.fix(x, "the model depends on a memory layout"))
+        self.names: dict[int, tuple[str, bool]] = {}
+        """By id, the name of each of the model's tensors, and whether it is a weight."""
+        self.held: dict[int, tuple[torch.Tensor, Cell]] = {}
+        """By id, the real tensors that the model has used."""
+        self.inputs: list[tuple[Any, Any]] = []
+        """Each input, with its real example."""
+        self.steps: list[Step] = []
+        self.blockers: list[Blocker] = []
+        self.bug: Exception | None = None
+        """The last error of a translation that was not a refusal."""
+        self.origin: Origin | None = None
+        """Where calls come from, if the call stack would not tell."""
+        self.advance: Callable[[], Any] = lambda: None
+        self._replay: Replay | None = None
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        """Inside, traced tensors and sizes refer to this tracer."""
+        token, was_running, self.is_running = ACTIVE.set(self), self.is_running, True
+        try:
+            yield
+        finally:
+            ACTIVE.reset(token)
+            self.is_running = was_running
+            self.locator.forget()
+
+    def tracing(self) -> Any:
+        """Inside, this thread's calls of PyTorch come to the tracer."""
+        return intercepting(self.functions, _Ops(self))
+
+    def need_sizes_in_cpp(self) -> None:
+        if self.is_dynamic and not self.gives_cpp_sizes:
+            raise NeedsSizesInCpp
+
+    def locate(self, op: Any = None) -> Origin:
+        if self.is_decomposing:
+            return builder().origin
+        return self.locator.locate(op) if self.origin is None else self.origin._replace(op=op)
+
+    def block(self, reason: str, advice: str) -> None:
+        """Note why the model can't be exported. It stands even if the model catches the exception."""
+        origin = self.locate()
+        self.blockers.append(Blocker(CAPTURE, reason, advice, (), origin.module, origin.source))
+
+    def refuse(self, reason: str, advice: str) -> NoReturn:
+        if self.is_decomposing:
+            raise UnsupportedError(reason)
+        self.block(reason, advice)
+        raise refusal(self.blockers)
+
+    # Tensors and their values
+
+    def tensor(self, value: Any, example: Example, depends: int, device: torch.device = _CPU) -> Traced:
+        """One with memory of its own."""
+        is_row_major = example.strides == Example.dense(example.shape, example.dtype).strides
+        return Traced(self, Cell(value, example, depends, is_row_major), example, device)
+
+    def cell_of(self, x: torch.Tensor) -> Cell:
+        if type(x) is Traced and x.tracer is self:
+            return x.cell
+        if id(x) not in self.held:
+            real = x.outlived() if type(x) is Traced else x
+            name, is_weight = self.names.get(id(x), ("constant", False))
+            with builder().within(builder().root), untraced():
+                value = (weight if is_weight else constant)(real, name)
+                cell = Cell(value, Example.of(real), Depends.WEIGHTS if is_weight else Depends.NOTHING)
+                cell.is_row_major, cell.is_given = real.is_contiguous(), True
+            self.held[id(x)] = x, cell
+        return self.held[id(x)][1]
+
+    def read(self, cell: Cell) -> Value:
+        for doubt in cell.base.doubts:
+            if (not doubt.side_of(cell)) in doubt.written:
+                writes.settle(self, doubt)
+        value = cell.read()
+        if value is None:
+            raise UnsupportedError("it uses a result that only training needs, and that is not translated")
+        if sizes.facts().equals and value.scope is builder().scope and value.dims:
+            value.dims = tuple(map(sizes.settled, value.dims))
+        return value
+
+    def sizes_of(self, x: Traced) -> Value | None:
+        """A value with the shape of `x`. Its elements may be out of date."""
+        if type(x.cell) is squeezing.Squeezed:
+            with untraced():
+                x.cell.read()
+        return x.cell.value
+
+    def real(self, x: Any) -> Any:
+        """What a tensor or a number is for the example, which takes running the model so far."""
+        if self.is_decomposing:
+            raise UnsupportedError("it depends on the values of a tensor")
+        self._replay = self._replay or Replay(self.inputs, self.is_written)
+        self._replay.catch_up(self.steps)
+        with really_running():
+            return self._replay.real(x)
+
+    def run(self, step: Step) -> Any:
+        """The real results of a step that is not on record yet."""
+        args, named = self.real([step.args, [*step.kwargs.values()]])
+        with really_running(), torch.random.fork_rng():
+            return step.target(*args, **dict(zip(step.kwargs, named)))
+
+    def is_written(self, x: Any) -> bool:
+        cell = x.cell if type(x) is Traced and x.tracer is self else self.held.get(id(x), (None, None))[1]
+        return cell is None or cell.base.version > 0
+
+    def forget_steps(self, start: int) -> list[Step]:
+        """Take the last steps off the record. What has been replayed is done again when it is next needed."""
+        taken = self.steps[start:]
+        del self.steps[start:]
+        if self._replay and self._replay.position > start:
+            self._replay = None
+        return taken
+
+    def restart_replay(self) -> None:
+        self._replay = None
+
+    # Calls
+
+    def call(self, target: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Translate one ATen call, and give its results."""
+        self.advance()
+        step = Step(target, args, kwargs, self.locate(target))
+        outer, builder().origin = builder().origin, step.origin
+        try:
+            with untraced():
+                if aliasing.written_arguments(target) or writes.updates_statistics(step):
+                    return writes.write(self, step)
+                squeezed = squeezing.squeeze(self, step)
+                step.result = self.compute(step) if squeezed is None else squeezed
+                self.record(step)
+                return step.result
+        finally:
+            builder().origin = outer
+
+    def record(self, step: Step) -> None:
+        results = step.result if isinstance(step.result, list | tuple) else [step.result]
+        step.values = [y.cell.value if type(y) is Traced and y.cell.version == y.cell.base.version else None for y in results]
+        self.steps.append(step)
+
+    def compute(self, step: Step) -> Any:
+        """The results of a call that writes nothing."""
+        call = Call(self, step)
+        try:
+            call.read()
+            values = self.translate(call)
+            if not call.gives_tensors:
+                return self._number(values, call)
+            return self._hold_all(values, call)
+        except UnsupportedError as error:
+            if self.is_decomposing:
+                raise
+            expected = call.expected(math.inf) or call.really_expected()
+            self.blockers.append(blocker_at(step.origin, call.tensors, error))
+            if not call.gives_tensors:
+                raise refusal(self.blockers) from error
+            return _map(lambda example: self._stand_in(example, call), expected)
+        except Exception as error:
+            if not self.is_decomposing and call.expected(math.inf) is None:
+                call.really_expected()  # PyTorch's own error, if the arguments are at fault
+            self.bug = error
+            raise
+
+    def translate(self, call: Call) -> Any:
+        target, name = call.step.target, name_of(call.step.target)
+        if name in layout.STRIDED and name not in self.overrides:
+            owner = self.read(layout.owner_of(call.cells[0]))
+            return self.layout.address(name, call.cells[0], owner, call.args[1:], call.kwargs)
+        if base_name(target) in ("linear", "conv1d", "conv2d", "conv3d") and len(call.cells) > 1:
+            self._match_features(target, *call.args[:2], groups=(*call.args, *[1] * 7)[6])
+        try:
+            return translation.translate(self, target, call.args, call.kwargs)
+        except UnsupportedError as error:
+            if not call.fix_numbers(error):
+                raise
+        return self.translate(call)
+
+    def _match_features(self, target: Any, x: Value, kernel: Value, groups: int) -> None:
+        """A layer fails in eager too unless its input has the features that its weight takes."""
+        if kernel.rank < 2 or x.rank < kernel.rank - 1 or isinstance(groups, Weak):
+            return
+        given, taken = x.dims[1 - kernel.rank], kernel.dims[1]  # type: ignore[index]
+        if isinstance(given, Value) and isinstance(taken, int) and given.hint == taken * groups:
+            scope = builder().scope
+            scope.facts = scope.facts.with_zero(given.formula - taken * groups)  # type: ignore[operator]
+            self.questions.refuse_fixed_dimensions(f"{name_of(target)} takes that many features")
+
+    def _number(self, value: Any, call: Call) -> Any:
+        return wrap(Number(value, None, call.depends)) if isinstance(value, Value) else value
+
+    def _hold_all(self, values: Any, call: Call) -> Any:
+        elements = _count_elements(values)
+        expected = call.expected(elements)
+        if is_any_autocast_enabled() and is_composite(call.step.target):
+            values = translation.with_autocast(self, call, values, expected)
+        # Only a meta kernel shows that the sizes do not depend on the values.
+        is_static = expected is not None and not call.is_dynamic
+        if expected is None or _mismatch(values, expected):
+            expected, is_static = call.really_expected(values), False
+            if fault := _mismatch(values, expected):
+                raise UnsupportedError(fault)
+        if type(expected) is Example:
+            return self._hold(values, expected, call, None, is_static)
+        held = [self._hold(*pair, call, at, is_static) for at, pair in enumerate(zip(values, expected))]
+        return held if len(schema_of(call.step.target).returns) == 1 else tuple(held)
+
+    def _hold(self, value: Any, example: Any, call: Call, item: int | None, is_static: bool) -> Any:
+        if type(example) is not Example:
+            if isinstance(example, list):
+                return [self._hold(*pair, call, None, is_static) for pair in zip(value, example)]
+            return self._number(value, call)
+        if value is not None:
+            self.learn_sizes(value, example, is_static)
+        target, source = call.step.target, example.source
+        if source is None or base_name(target) == "lift_fresh":
+            depends = call.depends if call.is_repeatable else Depends.VALUES
+            cell = Cell(value, example, depends, call.is_row_major and example.order == sorted(example.order))
+        else:
+            cell = self._view(value, example, call, item)
+        if call.is_dynamic and base_name(target) in layout.COPIES_IF_NEEDED:
+            writes.doubt(call, cell)
+        return Traced(self, cell, example, call.device)
+
+    def _view(self, value: Value, example: Example, call: Call, item: int | None) -> View:
+        target, args, kwargs = call.step.target, call.args, call.kwargs
+        source = parent = call.cells[example.source]  # type: ignore[index]
+        original, name = call.operands[example.source], name_of(target)  # type: ignore[index]
+        if name in layout.READS:
+            parent = layout.owner_of(source)
+            apply = lambda owner: self.layout.address(name, source, owner, args[1:], kwargs)
+        else:
+            swapped = lambda new: pytree.tree_map(lambda x: new if x is original else x, list(args))
+            apply = lambda new: translation.translate(self, target, swapped(new), kwargs)
+        source.base.depends = max(source.base.depends, call.depends)
+        return View(value, example, parent, ViewOp(target, args[1:], kwargs, apply, call.probe, source, item))
+
+    def learn_sizes(self, value: Value, example: Example, is_static: bool) -> None:
+        """Give each size that the translation left open a value, and tell it the example's."""
+        value.dtype = value.dtype or example.dtype  # an op of another domain leaves these open
+        if value.dims is None:
+            value.dims = (None,) * len(example.shape)
+        if is_static:
+            if value.scope is builder().scope and value.const is None:
+                value.dims = example.shape
+            return
+        for size, hint in zip(value.shape, example.shape):
+            if type(size) is not int:
+                self.is_dynamic = size.is_size = True
+                if size.formula is None:
+                    sizes.name_size(size)
+                if size.hint is None:
+                    size.hint = hint
+
+    def _stand_in(self, example: Any, call: Call) -> Any:
+        """What a call that could not be translated would have given, so that later blockers are found too."""
+        if example is None:
+            return None
+        dtype = example.dtype if example.dtype in dtypes.ALL else torch.float32
+        value = cast(Value(dtype.to_real(), (None,) * len(example.shape), builder().scope), dtype)
+        self.learn_sizes(value, example, not call.is_dynamic)
+        return self.tensor(value, example._replace(source=None), call.depends, call.device)
+
+
+def _map(function: Callable[[Any], Any], results: Any) -> Any:
+    return [_map(function, item) for item in results] if type(results) is list else function(results)
+
+
+def _count_elements(values: Any) -> float:
+    if isinstance(values, list | tuple):
+        return sum(map(_count_elements, values))
+    if not isinstance(values, Value):
+        return 0
+    count = 1
+    for size in (None,) if values.dims is None else values.dims:
+        if type(size) is not int and (size is None or (size := size.hint) is None):
+            return math.inf
+        count *= size
+    return count
+
+
+def _mismatch(value: Any, expected: Any) -> str | None:
+    """How a translation's results differ from PyTorch's in number, dtype or shape."""
+    if type(expected) is list:
+        if not isinstance(value, list | tuple) or len(value) != len(expected):
+            return f"the translation gives {value}, where PyTorch gives {len(expected)} results"
+        return next(filter(None, map(_mismatch, value, expected)), None)
+    if expected is None or value is None:
+        return None
+    if isinstance(value, Value) and value.dtype in (None, expected.dtype):
+        hints = [n if n is None or type(n) is int else n.hint for n in value.dims or ()]
+        if value.dims is None or (
+            len(hints) == len(expected.shape) and all(a in (b, None) for a, b in zip(hints, expected.shape))
+        ):
+            return None
+    return f"the translation gives {value}, where PyTorch gives {dtypes.name(expected.dtype)}{[*expected.shape]}"

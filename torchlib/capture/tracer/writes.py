@@ -1,0 +1,155 @@
+"""Calls that write: in-place ops, `out=`, and the running statistics of normalisation layers."""
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from torchlib._torch import pytree, schema_of
+from torchlib.authoring.overload import arguments_of, name_of
+from torchlib.capture import aliasing, layout
+from torchlib.capture.aliasing import Cell, View, base_name
+from torchlib.capture.blockers import blocker_at
+from torchlib.capture.decomposition import decomposer
+from torchlib.capture.recording import Step
+from torchlib.capture.tracer.calls import Call
+from torchlib.capture.tracer.numbers import Depends
+from torchlib.capture.tracer.tensor import Traced
+from torchlib.errors import UnsupportedError
+from torchlib.graph.context import builder
+from torchlib.graph.tensors import cast, known
+from torchlib.graph.value import Value
+
+if TYPE_CHECKING:
+    from torchlib.capture.tracer.tracer import Tracer
+
+aten = torch.ops.aten
+_NORMALISATIONS = {
+    getattr(aten, name).default
+    for name in ("batch_norm", "native_batch_norm", "_native_batch_norm_legit", "instance_norm")
+}
+
+
+def updates_statistics(step: Step) -> bool:
+    """These write to `running_mean` and `running_var` in training, though most schemas do not say so."""
+    return step.target in _NORMALISATIONS and step.args[3] is not None and bool(step.args[5])
+
+
+def write(tracer: "Tracer", step: Step) -> Any:
+    if updates_statistics(step):
+        return _normalise_and_update(tracer, step)
+    target, written = step.target, aliasing.written_arguments(step.target)
+    functional = aliasing.functional_form(target)
+    if functional is None and (function := decomposer(target)):
+        with tracer.tracing():
+            return function(*step.args, **step.kwargs)
+    destinations = [step.args[at] if at < len(step.args) else step.kwargs[name] for at, name in written]
+    outs = {name for _, name in written}
+    named = {name: x for name, x in step.kwargs.items() if name not in outs}
+    pure = dataclasses.replace(step, target=functional, kwargs=named)
+    returned = [y for y in schema_of(target).returns if y.alias_info]
+    step.result = destinations[0] if len(returned) == 1 else tuple(destinations) if returned else None
+    try:
+        if functional is None:
+            raise UnsupportedError(f"{name_of(target)} writes to its arguments and has no functional form")
+        if torch.Tag.inplace_view in target.tags:  # such as `unsqueeze_`, which changes no element
+            _change_shape(tracer, destinations[0], tracer.compute(pure))
+        elif written[0][0] == 0 and len(written) == 1:
+            _write_in_place(tracer, pure, destinations[0])
+        else:
+            results = pytree.tree_leaves(tracer.compute(pure))
+            flat = pytree.tree_leaves(destinations)
+            for destination, result in zip(flat, results[-len(flat) :]):
+                _write_out(tracer, destination, result)
+            if own := results[: -len(flat)]:
+                step.result = own[0] if len(own) == 1 else tuple(own)
+    except UnsupportedError as error:
+        if tracer.is_decomposing:
+            raise
+        tracer.blockers.append(blocker_at(step.origin, pytree.tree_leaves(destinations), error))
+    tracer.record(step)
+    return step.result
+
+
+def _write_in_place(tracer: "Tracer", pure: Step, destination: Any) -> None:
+    call = Call(tracer, pure)
+    call.read()
+    depends = call.depends if call.is_repeatable else Depends.VALUES
+    for x, value in zip(*map(pytree.tree_leaves, (destination, tracer.translate(call)))):
+        cell = tracer.cell_of(x)
+        hints = [size if isinstance(size, int | None) else size.hint for size in value.dims or ()]
+        fits = value.dims is None or (
+            len(hints) == len(cell.example.shape) and all(a in (b, None) for a, b in zip(hints, cell.example.shape))
+        )
+        if not fits or not torch.can_cast(value.dtype or cell.example.dtype, cell.example.dtype):
+            raise RuntimeError(f"{name_of(pure.origin.op)} cannot write {value} to a tensor of {cell.value}")
+        store(tracer, cell, value, depends)
+
+
+def _write_out(tracer: "Tracer", destination: Any, result: Traced) -> None:
+    cell = tracer.cell_of(destination)
+    if cell.example.shape == result.example.shape and math.prod(cell.example.shape):
+        store(tracer, cell, tracer.read(result.cell), result.cell.base.depends)
+    else:  # `out=` resizes it
+        value = cast(tracer.read(result.cell), cell.example.dtype)
+        resized = tracer.tensor(value, result.example._replace(dtype=value.dtype), result.cell.base.depends)
+        rebind(tracer, destination, resized)
+
+
+def store(tracer: "Tracer", cell: Cell, value: Value, depends: int) -> None:
+    base = cell.base
+    if base.scope is not builder().scope:
+        raise UnsupportedError("it writes to a tensor from outside a branch or a loop; return the new value instead")
+    if base.is_given and not base.version:
+        tracer.restart_replay()  # which has to work on a copy from now on
+    value.dtype = value.dtype or cell.example.dtype
+    cell.write(aliasing.with_sizes_of(cast(value, cell.example.dtype), cell.value))
+    base.depends = max(base.depends, depends)
+    for each in base.doubts:
+        each.written.add(each.side_of(cell))
+
+
+def _change_shape(tracer: "Tracer", x: Any, changed: Traced) -> None:
+    cell = tracer.cell_of(x)
+    if changed.cell.base is not cell.base and (cell.base.has_views or not cell.is_row_major or cell.base.is_given):
+        raise UnsupportedError("it resizes memory that other tensors share")
+    rebind(tracer, x, changed)
+
+
+def rebind(tracer: "Tracer", x: Any, other: Traced) -> None:
+    """Make `x` another name for `other`."""
+    if type(x) is not Traced:
+        raise UnsupportedError("it changes the shape or the memory of one of the model's own tensors")
+    x.cell, x.example = other.cell, other.example
+    torch._C.TensorBase.data.__set__(x, other)
+
+
+def doubt(call: Call, result: Cell) -> None:
+    source, step = call.cells[0], call.step
+    found = layout.Doubt(step.target, source, result, step.kwargs.get("memory_format"))
+    for base in {source.base, result.base}:
+        base.doubts = [*base.doubts, found]
+
+
+def settle(tracer: "Tracer", found: layout.Doubt) -> None:
+    """Hold the model to the sizes at which a reshape is what it is in the example, a view or a copy."""
+    for base in {found.source.base, found.result.base}:
+        base.doubts = [other for other in base.doubts if other is not found]
+    kind = "a view" if isinstance(found.result, View) else "a copy"
+    subject = f"sizes at which {base_name(found.target)} is {kind}"
+    with builder().within(builder().root if found.result.scope is builder().root else builder().scope):
+        tracer.questions.assume(found.is_as_in_example(tracer.layout), "a later write shows which it is", subject)
+
+
+def _normalise_and_update(tracer: "Tracer", step: Step) -> Any:
+    x, weight, bias, mean, variance, _, momentum, *others = step.args
+    target = aten.native_batch_norm.default if step.target is aten._native_batch_norm_legit.default else step.target
+    with tracer.tracing():
+        result = target(x, weight, bias, None, None, True, momentum, *others)
+        is_per_instance = target is aten.instance_norm.default
+        wide = x.to(torch.promote_types(x.dtype, torch.float32))
+        axes = [*[0] * (not is_per_instance), *range(2, x.dim())]
+        for running, now in ((mean, wide.mean(axes)), (variance, wide.var(axes))):
+            running.copy_(running * (1 - momentum) + (now.mean(0) if is_per_instance else now) * momentum)
+    return result

@@ -1,1 +1,0 @@
-"""Repairs to PyTorch's tracing of particular ops. Each holds only while a model is captured."""

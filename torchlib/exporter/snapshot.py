@@ -1,0 +1,101 @@
+"""What a model and its inputs hold, so that whatever `forward` changes can be found and put back."""
+
+import collections
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import torch
+
+from torchlib._torch import inner_tensors, module_tables
+from torchlib.exporter.containers import is_plain_object
+
+_DEEPEST = 4
+"""How many containers deep to look below a module. An attribute may lead to a trainer and its data."""
+_LONGEST = 10_000
+_SIMPLE = {bool, int, float, str, type(None)}
+ABSENT = object()
+
+
+class Change(NamedTuple):
+    name: str
+    before: Any
+    after: Any
+
+
+class Snapshot:
+    def __init__(self, model: Any, inputs: Any = None) -> None:
+        self.modules: dict[int, str] = {}
+        """The name of each, by id."""
+        self.tensors: dict[int, tuple[str, bool]] = {}
+        """By id, each tensor's name and whether it is a parameter or a buffer."""
+        self._saved: list[tuple[str, Any, Any]] = []
+        self._seen: set[int] = set()
+        self._visit(model, "", 0, False)
+        self._of_model = len(self._saved)
+        tensors = dict(self.tensors)
+        self._visit(inputs, "", -2, False)
+        self.tensors = tensors
+
+    def _visit(self, x: Any, name: str, depth: int, is_weight: bool) -> None:
+        if isinstance(x, torch.Tensor):
+            if id(x) not in self.tensors or (is_weight and not self.tensors[id(x)][1]):
+                self.tensors[id(x)] = name, is_weight
+                self._save(inner_tensors(x), name, depth, is_weight) if hasattr(x, "__tensor_flatten__") else None
+        elif id(x) in self._seen:
+            return
+        elif isinstance(x, torch.nn.Module):
+            self.modules[id(x)] = name
+            self._seen.add(id(x))
+            for table in module_tables(x):
+                self._save(table, name, 0, True)
+            self._save(vars(x), name, 0, False)
+        elif depth < _DEEPEST and isinstance(x, dict | list | tuple | set | collections.deque):
+            self._save(x, name, depth + 1, False)
+        elif depth < _DEEPEST and is_plain_object(x) and hasattr(x, "__dict__"):
+            self._seen.add(id(x))
+            self._save(vars(x), name, depth + 1, False)
+
+    def _save(self, container: Any, name: str, depth: int, is_weight: bool) -> None:
+        if len(container) > _LONGEST and depth:
+            return
+        self._seen.add(id(container))
+        self._saved.append((name, container, contents := _contents(container)))
+        for key, child in contents.items():
+            if type(child) in _SIMPLE:
+                continue
+            if type(child) is collections.OrderedDict and not child:  # a module has a dozen tables of hooks
+                self._saved.append((f"{name}.{key}", child, {}))
+            else:
+                self._visit(child, f"{name}.{key}" if name else str(key), depth, is_weight)
+
+    def changes(self) -> Iterator[Change]:
+        """Those of the model."""
+        for name, container, before in self._saved[: self._of_model]:
+            if _has_changed(container, before):
+                after = _contents(container)
+                for key in before | after:
+                    if (old := before.get(key, ABSENT)) is not (new := after.get(key, ABSENT)):
+                        yield Change(f"{name}.{key}".lstrip("."), old, new)
+
+    def restore(self) -> None:
+        for _, container, before in self._saved:
+            if _has_changed(container, before):
+                container.clear()
+                if isinstance(container, dict):
+                    container.update(before)
+                else:
+                    (container.update if isinstance(container, set) else container.extend)(before.values())
+
+
+def _contents(container: Any) -> dict[Any, Any]:
+    return dict(container) if isinstance(container, dict) else dict(enumerate(container))
+
+
+def _has_changed(container: Any, before: dict[Any, Any]) -> bool:
+    if len(container) != len(before):
+        return True
+    if not before:
+        return False
+    if isinstance(container, dict):
+        return any(container.get(key, ABSENT) is not x for key, x in before.items())
+    return any(a is not b for a, b in zip(container, before.values()))
