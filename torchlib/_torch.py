@@ -5,9 +5,11 @@ import functools
 import inspect
 import sys
 import threading
+import traceback
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
+from unittest import mock
 
 import torch
 import torch.nn.modules.linear_cross_entropy  # defines the torch_nn ops, which PyTorch leaves until first use
@@ -46,7 +48,6 @@ _AUTOGRAD = functools.reduce(torch._C.DispatchKeySet.__or__, map(torch._C.Dispat
 
 MODULE_CALL = torch.nn.Module._call_impl.__code__
 """The code that is on the stack while a module runs, with the module as `self`."""
-is_any_autocast_enabled = torch._C._is_any_autocast_enabled
 is_in_transform = torch._C._are_functorch_transforms_active
 make_wrapper = torch.Tensor._make_wrapper_subclass
 
@@ -108,6 +109,12 @@ def below_autograd() -> Any:
     return torch._C._ExcludeDispatchKeyGuard(_AUTOGRAD)
 
 
+def plain_dispatch() -> Any:
+    """A context without autograd, autocast or transforms, and with all that a dispatch mode finds turned off."""
+    keys = torch._C.DispatchKeySet
+    return torch._C._ForceDispatchKeyGuard(keys(_Key.BackendSelect), _AUTOGRAD | keys(_Key.AutocastCPU) | keys(_Key.AutocastCUDA))
+
+
 class untraced:  # noqa: N801
     """A context in which this thread's ops really run. It is entered for every call, so it is a class."""
 
@@ -145,6 +152,7 @@ _FLAGS = (
     (torch.compiler, "_is_exporting_flag"),
     (onnx_flags, "_is_onnx_exporting"),
 )
+_scan_lock = threading.RLock()
 _flags_lock, _flags_before, _exports = threading.Lock(), list[bool](), list[object]()
 
 
@@ -172,6 +180,32 @@ def exporting() -> Iterator[None]:
             _exports.pop()
             for flag, before in () if _exports else zip(_FLAGS, _flags_before):
                 setattr(*flag, before)
+
+
+def is_in_generic_scan() -> bool:
+    """Whether `associative_scan(combine_mode="generic")` is running, which recurses in Python on the length."""
+    module = sys.modules.get("torch._higher_order_ops.associative_scan")
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    return module is not None and any(frame.f_code is module.generic_associative_scan.__code__ for frame in frames)
+
+
+@contextlib.contextmanager
+def associative_scan_as_op() -> Iterator[None]:
+    """Have a generic scan of symbolic length call the op, as the other mode does. PyTorch has no hook for it."""
+    module: Any = sys.modules["torch._higher_order_ops.associative_scan"]
+
+    def scan(combine_many: Any, leaves: Any, **options: Any) -> Any:
+        if not isinstance(leaves[0].shape[0], torch.SymInt):
+            return unrolled(combine_many, leaves, **options)
+        # The op takes the caller's own function, which the generic mode has wrapped in `vmap`.
+        original = inspect.getclosurevars(combine_many.keywords["combine_fn"]).nonlocals["func"]
+        combine = functools.partial(combine_many, combine_fn=original)
+        return pytree.tree_leaves(module.associative_scan_op(combine, leaves, additional_inputs=()))
+
+    with _scan_lock:
+        unrolled = module.generic_associative_scan
+        with mock.patch.object(module, "generic_associative_scan", scan):
+            yield
 
 
 def dimension_hint_kind(dim: Any) -> str | None:

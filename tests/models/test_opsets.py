@@ -13,7 +13,7 @@ import torchlib
 from benchmarks.models import image_case, llama, text_case
 from tests.helpers import assert_matches, op_types
 from torchlib.authoring import from_pair, op, to_pair
-from torchlib.exporter.capture import capture
+
 from torchlib.graph.signatures import NEWEST_OPSET
 
 OPSETS = [13, 17, 18, 20, 23, NEWEST_OPSET]

@@ -38,6 +38,13 @@ def owner_of(cell: Cell) -> Cell:
     return cell
 
 
+def is_plain(cell: Cell) -> bool:
+    """Whether it is contiguous at every size, as far as that is evident."""
+    return all(
+        is_reshape(each.view.target) if isinstance(each, View) else each.is_row_major for each in cell.lineage()
+    )
+
+
 def _dense_strides(shape: Sequence[Any], order: Sequence[int]) -> list[Any]:
     later = lambda axis: order[order.index(axis) + 1 :]
     return [math.prod(shape[other] for other in later(axis)) for axis in range(len(shape))]
@@ -175,6 +182,8 @@ class Doubt:
     source: Cell
     result: Cell
     memory_format: torch.memory_format | None
+    twins: Sequence[torch.Tensor]
+    """The argument and the result, if eager returns the argument itself where it need not copy."""
     written: set[bool] = dataclasses.field(default_factory=set)
     """The sides that have been written. True is the result's."""
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from torchlib._torch import FakeTensor, below_autograd, inner_tensors, untraced
+from torchlib._torch import FakeTensor, inner_tensors, plain_dispatch, untraced
 from torchlib.capture.origin import Origin
 from torchlib.capture.tracer.examples import is_random
 from torchlib.capture.tracer.numbers import SYMBOLIC, Number
@@ -27,6 +27,8 @@ class Step:
     """Traced tensors and numbers, as the call gave them."""
     values: Any = None
     """What the tensors were in the graph just then."""
+    autocast: torch.dtype | None = None
+    """Set for a composite op under autocast. The casts for other ops are steps of their own."""
 
 
 @dataclasses.dataclass(eq=False)
@@ -79,7 +81,11 @@ class Replay:
 
     def call(self, step: Step) -> Any:
         args, kwargs = self.real(step.args), {name: self.real(x) for name, x in step.kwargs.items()}
-        with torch.random.fork_rng() if is_random(step.target, args, kwargs) else contextlib.nullcontext():
+        with contextlib.ExitStack() as settings:
+            if is_random(step.target, args, kwargs):
+                settings.enter_context(torch.random.fork_rng())
+            if step.autocast:
+                settings.enter_context(torch.autocast("cpu", step.autocast))
             return step.target(*args, **kwargs)
 
     def catch_up(self, steps: Sequence[Step]) -> None:
@@ -97,8 +103,7 @@ class Replay:
 
 @contextlib.contextmanager
 def really_running() -> Any:
-    """The steps hold autocast's casts already."""
-    with untraced(), below_autograd(), torch.no_grad(), torch.autocast("cpu", enabled=False):
+    with plain_dispatch(), untraced(), torch.no_grad():
         yield
 
 

@@ -47,8 +47,6 @@ class Capture:
         self.builder = Builder(options.opset, options.target, options.expand)
         self.tracer = Tracer(options.overrides, gives_cpp_sizes)
         self.tracer.advance = options.advance
-        self.shapes: dict[int, list[Any]] = {}
-        """By the id of an input, its shape as the file declares it."""
         self.cells: dict[str, tuple[Cell, Value]] = {}
         """By name, each input tensor's memory and first value."""
         self.outputs: list[tuple[str, Value]] = []
@@ -96,7 +94,7 @@ class Capture:
         value = self.builder.input(dtype, (*dims, *pair), name)
         for axis in sorted(axes):  # type: ignore[type-var]
             dims[axis] = self._dimension(value.size(axis), f"{name}_dim{axis}", example.shape[axis], axes[axis])  # type: ignore
-        value.dims = self.shapes[id(value)] = (*dims, *pair)  # type: ignore[assignment]
+        value.dims = value.declared_dims = (*dims, *pair)
         traced = self.tracer.tensor(from_pair(value) if pair else value, example, Depends.VALUES, device)
         traced.cell.is_given = True
         self.cells[name] = traced.cell, traced.cell.value

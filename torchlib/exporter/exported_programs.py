@@ -138,7 +138,7 @@ class _Walk:
             self._assume(size == expected)
             if axis is not None and isinstance(expected, torch.SymInt):
                 value = x.cell.value
-                value.dims = (*value.dims[:axis], expected.node.value, *value.dims[axis + 1 :])
+                value.narrow_dims((*value.dims[:axis], expected.node.value, *value.dims[axis + 1 :]))
 
     def _check_guards(self) -> None:
         for symbol, bounds in self.program.range_constraints.items():

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from torchlib._torch import unwrapped
+from torchlib._torch import associative_scan_as_op, unwrapped
 from torchlib.capture.origin import Locator
 from torchlib.capture.tracer.functions import NeedsSizesInCpp
 from torchlib.capture.tracer.questions import Spelling
@@ -31,6 +31,7 @@ class _Way:
     """What earlier traces of the model have shown. Nearly all models need only the first."""
 
     gives_cpp_sizes: bool = False
+    has_generic_scan: bool = False
     spelling: Spelling = "example"
     state: frozenset[int] = frozenset()
     """The ids of the tensor attributes that are state."""
@@ -46,8 +47,8 @@ def capture_module(
     def trace(way: _Way) -> tuple[Capture, _Way]:
         try:
             capture = _trace(module, interface, dynamic, options, way)
-        except NeedsSizesInCpp:
-            return trace(dataclasses.replace(way, gives_cpp_sizes=True))
+        except NeedsSizesInCpp as need:
+            return trace(dataclasses.replace(way, gives_cpp_sizes=True, has_generic_scan=need.is_in_generic_scan))
         except state.NewState as found:
             return trace(dataclasses.replace(way, state=way.state | found.ids))
         return capture, way
@@ -76,6 +77,8 @@ def _trace(
     tracer.names = {key: (name, is_weight or key in way.state) for key, (name, is_weight) in snapshot.tensors.items()}
     with capture.builder.active(), tracer.active(), contextlib.ExitStack() as cleanup:
         cleanup.callback(snapshot.restore)
+        if way.has_generic_scan:
+            cleanup.enter_context(associative_scan_as_op())
         inputs = {
             path: capture.declare(interface.default_name(path), x, dynamic.get(path, {}))
             for path, x in interface.leaves

@@ -41,7 +41,7 @@ def assemble(capture: Capture) -> tuple[ir.Model, Lowering]:
         if options.bakes_weights:
             bake_weights(root)
     for value, name in zip(root.inputs, naming.input_names([x.name for x in root.inputs], options.input_names)):
-        value.name, value.dims = name, capture.shapes.get(id(value), value.dims)
+        value.name = name
     taken = [x.name or "" for x in root.inputs]
     naming.check_output_names(options.output_names, len(capture.outputs), taken)
     weights = [x.name or "" for x in root.shared.values() if isinstance(x, Value) and x.weight is not None]

@@ -120,6 +120,8 @@ class Value:
     formula: Formula | None = None
     """What this size or whole number is, in terms of others."""
     _hint: int | None = None
+    declared_dims: Dims | None = None
+    """The dims for the file, if `dims` has since learned from a check. A runtime would fold that check away."""
     is_sequence: bool = False
     foreign: Any = None
     """The `onnx_ir` value that this stands for, in a graph that another exporter builds."""
@@ -159,6 +161,12 @@ class Value:
         if self.dims[axis] is None:
             self.dims = (*self.dims[:axis], builder().measure(self, axis), *self.dims[axis + 1 :])
         return self.dims[axis]
+
+    def narrow_dims(self, dims: Dims) -> None:
+        """Take on dims that hold because the model checks them."""
+        for part in getattr(self, "parts", [self]):
+            if part.scope is builder().scope and part.const is None and not same_dims(dims, part.dims):
+                part.declared_dims, part.dims = part.declared_dims or part.dims, dims
 
     @property
     def shape(self) -> tuple[Any, ...]:

@@ -67,18 +67,20 @@ def admits(program: torch.export.ExportedProgram, sample: Sample) -> bool:
     return True
 
 
-def declines(program: Any, sample: Sample) -> bool:
-    """Whether a check that `program.assumptions` lists fails for `sample`. Some other node may fail first."""
-    model = program.model.clone()
-    checks = [node for node in model.graph if (node.name or "").startswith(CHECK_FAILED)]
-    if not (checks and program.assumptions):
-        return False
-    model.graph.outputs[:] = [node.outputs[0] for node in checks]
-    RemoveUnusedNodesPass()(model)
-    try:
-        load(torch.onnx.ONNXProgram(model, None), Settings())([sample])
-    except Exception as error:
-        return CHECK_FAILED in str(error)
+def declines(program: Any, tensors: Sequence[torch.Tensor]) -> bool:
+    """Whether a check that `program.assumptions` lists fails for these inputs. Some other node may fail first."""
+    for node in program.model.graph if program.assumptions else ():
+        if (node.name or "").startswith(CHECK_FAILED):
+            model = program.model.clone()
+            model.graph.outputs[:] = model.graph.node(node.name).outputs
+            RemoveUnusedNodesPass()(model)
+            try:
+                checker = torch.onnx.ONNXProgram(model, None)
+                checker.initialize_inference_session(session)
+                checker(*(x.contiguous() for x in tensors))
+            except Exception as error:
+                if CHECK_FAILED in str(error):
+                    return True
     return False
 
 
@@ -127,7 +129,7 @@ def is_refusal(error: Exception, settings: Settings) -> bool:
 
 def load(program: torch.onnx.ONNXProgram, settings: Settings) -> Model:
     if settings.runtime == "onnxruntime":
-        program.initialize_inference_session(_session)
+        program.initialize_inference_session(session)
     run = program if settings.runtime == "onnxruntime" else program.call_reference
     from_numpy = torch.from_numpy
 
@@ -139,7 +141,7 @@ def load(program: torch.onnx.ONNXProgram, settings: Settings) -> Model:
     return model
 
 
-def _session(model: str | bytes) -> onnxruntime.InferenceSession:
+def session(model: str | bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4

@@ -182,12 +182,13 @@ class Trial:
                 # Carry on, since a wrong result at a later size would be the worse news.
                 if self.settings.exporter != "torchlib":
                     errors += [(failure, reference)] * (not errors and pipeline.admits(untouched(), resized))
-                elif CHECK_FAILED not in failure.message and not pipeline.declines(exported, resized):
+                elif CHECK_FAILED not in failure.message and not pipeline.declines(exported, resized.tensors):
                     errors.append((failure, reference))
                 elif _has_same_ranks(reference, example) and all(x.numel() for x in resized.tensors):
                     declined.append((failure, reference, changed))
         for failure, reference, changed in declined:
-            if not changed & free:
+            tried = lambda axis: {resizing.sizes_of(other.sample)[axis] for _, other, axes in declined if axis in axes}
+            if not changed & free and any(len(tried(axis)) > 1 for axis in changed):
                 failure.message = f"a dimension has become static: {failure.message}"
                 errors.append((failure, reference))
         if errors:

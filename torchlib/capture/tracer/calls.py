@@ -124,7 +124,7 @@ class Call:
         step = self.step
         args = tuple(map(self._describe, step.args))
         kwargs = tuple((name, self._describe(x)) for name, x in step.kwargs.items())
-        return examples.results_of(step.target, args, kwargs, elements, not self.is_repeatable)
+        return examples.results_of(step.target, args, kwargs, elements, not self.is_repeatable, step.autocast)
 
     def really_expected(self, values: Any = None) -> Any:
         """The same by running the op, which raises what eager PyTorch would."""

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from torchlib._torch import is_any_autocast_enabled, is_composite, schema_of, storage_id
+from torchlib._torch import schema_of, storage_id
 from torchlib.authoring.overload import arguments_of, name_of
 from torchlib.capture.aliasing import base_name
 
@@ -37,6 +37,8 @@ class Example(NamedTuple):
     """In memory. For a view, from the start of the op's argument."""
     source: int | None = None
     """Which of the call's tensors this result shares memory with."""
+    is_source: bool = False
+    """Whether the result is that very tensor, as for `x.to(x.dtype)`."""
 
     @staticmethod
     def of(x: torch.Tensor) -> "Example":
@@ -59,6 +61,10 @@ class Example(NamedTuple):
         """Whether it has neither gaps nor overlaps."""
         dense = Example.dense(self.shape, self.dtype, self.order).strides
         return not all(self.shape) or all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, dense))
+
+    @property
+    def is_row_major(self) -> bool:
+        return self.strides == Example.dense(self.shape, self.dtype).strides
 
     @property
     def span(self) -> int:
@@ -109,7 +115,7 @@ def describe_results(results: Any, operands: Sequence[torch.Tensor]) -> Any:
     memory = storage_id(results)
     source = next((at for at, x in enumerate(operands) if storage_id(x) == memory), None)
     offset = 0 if source is None else results.storage_offset() - operands[source].storage_offset()
-    return Example(tuple(results.shape), results.stride(), results.dtype, offset, source)
+    return Example(tuple(results.shape), results.stride(), results.dtype, offset, source, any(results is x for x in operands))
 
 
 def _run(function: Any, target: Any, args: Described, kwargs: Described, device: str, make: Any) -> Any:
@@ -153,7 +159,7 @@ def _in_miniature(target: Any, args: Described, kwargs: Described) -> Any:
         if not isinstance(result, Example):
             return result and [*map(restore, result)]
         sizes = list(labels)
-        return Example.dense([sizes[n] for n in result.shape], result.dtype, result.order)._replace(source=result.source)
+        return Example.dense([sizes[n] for n in result.shape], result.dtype, result.order)._replace(source=result.source, is_source=result.is_source)
 
     if base_name(target) in ("layer_norm", "rms_norm"):
         args = (args[0], (list, *((int, label(size)) for _, size in args[1][1:])), *args[2:])
@@ -193,12 +199,11 @@ def _shortcut(target: Any) -> Callable[..., Any] | None:
     return _convolution(target) if base_name(target).removeprefix("conv_transpose").removeprefix("conv") in ("1d", "2d", "3d") else None
 
 
-def results_of(target: Any, args: Described, kwargs: Described, elements: float, draws: bool) -> Any:
+def results_of(target: Any, args: Described, kwargs: Described, elements: float, draws: bool, autocast: Any) -> Any:
     """An Example for each tensor that the call gives. None if only the real values can tell.
 
     `elements` is about how many the results hold, or infinite if the translation could not tell.
     """
-    autocast = is_any_autocast_enabled() and torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")
     allowed = elements < math.inf and (autocast or elements <= _SMALL) and not draws
     return _results_of(target, args, kwargs, bool(allowed), draws, torch.get_default_dtype(), autocast)
 
@@ -217,11 +222,12 @@ def _results_of(
             base_name(target) in ("index", "where") and _selects(args)
         ):
             ways.append(lambda: _in_miniature(target, args, kwargs))
-        if may_run and (sum(x.span for x in operands) <= _SMALL or (autocast and is_composite(target))):
+        if may_run and (sum(x.span for x in operands) <= _SMALL or autocast):
             ways.append(lambda: _run(target, target, args, kwargs, "cpu", _on_cpu(0)))
     ways.append(lambda: _run(target, target, args, kwargs, "meta", _on_meta))
     for way in ways:
-        with contextlib.suppress(Exception):  # an error that is the model's own shows when the op really runs
+        # An error that is the model's own shows when the op really runs.
+        with contextlib.suppress(Exception), torch.autocast("cpu", autocast, autocast is not None, False):
             return way()
     return None
 

@@ -14,6 +14,7 @@ from torchlib._torch import (
     below_autograd,
     is_autograd_on,
     is_differentiating,
+    is_in_generic_scan,
     is_in_transform,
     pytree,
     schema_of,
@@ -22,7 +23,7 @@ from torchlib._torch import (
 from torchlib.capture.aliasing import base_name
 from torchlib.capture.recording import Step
 from torchlib.capture.tracer import control_flow, indexing, writes
-from torchlib.capture.tracer.numbers import ACTIVE, SYMBOLIC, Depends, Number, active, node_of, wrap
+from torchlib.capture.tracer.numbers import ACTIVE, SYMBOLIC, Bool, Depends, Number, active, node_of, wrap
 from torchlib.capture.tracer.squeezing import Squeezed
 from torchlib.capture.tracer.tensor import Traced, shape_of
 from torchlib.graph.tensors import as_size
@@ -38,11 +39,16 @@ _HANDLERS: dict[Any, Callable[..., Any]] = {}
 class NeedsSizesInCpp(BaseException):  # not an Exception, which the model might catch
     """C++ is about to compute with sizes, so the trace has to be made again."""
 
+    def __init__(self) -> None:
+        self.is_in_generic_scan = is_in_generic_scan()
+
 
 class Functions(TorchFunctionMode):
     def __init__(self, tracer: "Tracer") -> None:
         self.tracer, self.is_calling = tracer, False
         """`is_calling` tells that the ATen calls now arriving are those of a function that Python called."""
+        self.autocast: torch.dtype | None = None
+        """That of the CPU, as it was for the last such function. A dispatch mode always finds it off."""
         self._symbols: dict[int | str, Any] = {}
 
     def __torch_function__(self, function: Any, kinds: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -61,7 +67,8 @@ class Functions(TorchFunctionMode):
                 if handler:
                     return handler(*args, **kwargs)
                 return control_flow.translate(self.tracer, function, args, kwargs)
-        if is_plain and type(function) is types.FunctionType:  # the calls inside it come here too
+        # The calls inside a Python function come here too. A method's call of `super()` would never get out.
+        if is_plain and type(function) is types.FunctionType and vars(Tensor).get(function.__name__) is not function:
             with self:
                 return redispatch_function(function, kinds, args, kwargs)
         if isinstance(function, torch.ScriptMethod | torch.jit.ScriptFunction):
@@ -71,6 +78,7 @@ class Functions(TorchFunctionMode):
     def call(self, function: Any, args: Any, kwargs: Any) -> Any:
         """Leave a call to PyTorch."""
         was_calling, self.is_calling = self.is_calling, True
+        self.autocast = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None
         try:
             if places := _plain_number_places(function):
                 return self._call_with_hints(function, places, [*args], {**kwargs})
@@ -376,7 +384,7 @@ def _from_data(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return make
 
 
-_DEFAULTS = {bool: torch.bool, int: torch.int64}
+_DEFAULTS = {bool: torch.bool, Bool: torch.bool, int: torch.int64}
 
 
 def _items(data: Any) -> list[Any]:

@@ -43,7 +43,7 @@ def _number(x: Any) -> Any:
 def _basic(x: torch.Tensor, key: Any) -> tuple[torch.Tensor, list[torch.Tensor | None]]:
     """The view that the numbers, slices and Nones give, and the tensors that go on to index it."""
     keys, rank = _keys(key), x.dim()
-    is_new_axis = lambda k: k is None or isinstance(k, bool | np.bool_)
+    is_new_axis = lambda k: k is None or isinstance(k, bool | np.bool_ | torch.SymBool)
     named = sum(k.dim() if _is_mask(k) else not (k is Ellipsis or is_new_axis(k)) for k in keys)
     if named > rank:
         raise IndexError(f"too many indices for tensor of dimension {rank}")

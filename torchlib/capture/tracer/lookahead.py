@@ -145,7 +145,7 @@ def _arm(frame: FrameType, tested: Any, outcome: bool) -> _Arm:
     if not _is_test(listed[at]):  # then it is a function such as `max` that asks
         raise GiveUp
     arm = _Arm(frame.f_code, frame.f_locals, frame.f_globals, at)
-    kept = outcome if isinstance(tested, bool) else tested  # `a and b` can be `a` itself
+    kept = outcome if isinstance(tested, bool | torch.SymBool) else tested  # `a and b` can be `a` itself
     arm.stack = [kept] * (listed[at - 1][:1] == ("COPY",) and listed[at - 1].arg == 1) + [outcome]
     arm.step()
     if arm.stack and listed[at].opname.endswith("OR_POP"):

@@ -193,11 +193,6 @@ class _Symbolic:
 
     node: Number
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        """`isinstance(x.shape[0], int)` holds, as it does in eager mode."""
-        return self.node.kind
-
     def __bool__(self) -> bool:
         return active().questions.test(self.node if self.node.is_bool() else node_of(self != 0), self)
 
@@ -239,15 +234,21 @@ class _Symbolic:
 
 
 class Int(_Symbolic, torch.SymInt):
+    __class__ = property(lambda _: int)  # type: ignore[assignment]
+    """`isinstance(x.shape[0], int)` holds, as it does in eager mode."""
     __index__ = _plain
 
 
 class Float(_Symbolic, torch.SymFloat):
+    __class__ = property(lambda _: float)  # type: ignore[assignment]
+
     def is_integer(self) -> Any:
         return self == math.floor(self)
 
 
 class Bool(_Symbolic, torch.SymBool):
+    """It does not pass for a bool, or `torch.cond` would take one branch."""
+
     __index__ = _Symbolic.__int__
 
 

@@ -12,7 +12,6 @@ from torchlib._torch import (
     HigherOrderOperator,
     TorchDispatchMode,
     intercepting,
-    is_any_autocast_enabled,
     is_composite,
     pytree,
     schema_of,
@@ -136,8 +135,7 @@ class Tracer:
 
     def tensor(self, value: Any, example: Example, depends: int, device: torch.device = _CPU) -> Traced:
         """One with memory of its own."""
-        is_row_major = example.strides == Example.dense(example.shape, example.dtype).strides
-        return Traced(self, Cell(value, example, depends, is_row_major), example, device)
+        return Traced(self, Cell(value, example, depends, example.is_row_major), example, device)
 
     def cell_of(self, x: torch.Tensor) -> Cell:
         if type(x) is Traced and x.tracer is self:
@@ -159,8 +157,8 @@ class Tracer:
         value = cell.read()
         if value is None:
             raise UnsupportedError("it uses a result that only training needs, and that is not translated")
-        if sizes.facts().equals and value.scope is builder().scope and value.dims:
-            value.dims = tuple(map(sizes.settled, value.dims))
+        if sizes.facts().equals and value.dims:
+            value.narrow_dims(tuple(map(sizes.settled, value.dims)))
         return value
 
     def sizes_of(self, x: Traced) -> Value | None:
@@ -172,18 +170,22 @@ class Tracer:
 
     def real(self, x: Any) -> Any:
         """What a tensor or a number is for the example, which takes running the model so far."""
+        replay = self._caught_up()
+        with really_running():
+            return replay.real(x)
+
+    def run(self, step: Step) -> Any:
+        """The real results of a step that is not on record yet."""
+        replay = self._caught_up()
+        with really_running():
+            return replay.call(step)
+
+    def _caught_up(self) -> Replay:
         if self.is_decomposing:
             raise UnsupportedError("it depends on the values of a tensor")
         self._replay = self._replay or Replay(self.inputs, self.is_written)
         self._replay.catch_up(self.steps)
-        with really_running():
-            return self._replay.real(x)
-
-    def run(self, step: Step) -> Any:
-        """The real results of a step that is not on record yet."""
-        args, named = self.real([step.args, [*step.kwargs.values()]])
-        with really_running(), torch.random.fork_rng():
-            return step.target(*args, **dict(zip(step.kwargs, named)))
+        return self._replay
 
     def is_written(self, x: Any) -> bool:
         cell = x.cell if type(x) is Traced and x.tracer is self else self.held.get(id(x), (None, None))[1]
@@ -206,6 +208,8 @@ class Tracer:
         """Translate one ATen call, and give its results."""
         self.advance()
         step = Step(target, args, kwargs, self.locate(target))
+        if self.functions.autocast and is_composite(target):
+            step.autocast = self.functions.autocast
         outer, builder().origin = builder().origin, step.origin
         try:
             with untraced():
@@ -276,7 +280,7 @@ class Tracer:
     def _hold_all(self, values: Any, call: Call) -> Any:
         elements = _count_elements(values)
         expected = call.expected(elements)
-        if is_any_autocast_enabled() and is_composite(call.step.target):
+        if call.step.autocast:
             values = translation.with_autocast(self, call, values, expected)
         # Only a meta kernel shows that the sizes do not depend on the values.
         is_static = expected is not None and not call.is_dynamic
@@ -297,14 +301,21 @@ class Tracer:
         if value is not None:
             self.learn_sizes(value, example, is_static)
         target, source = call.step.target, example.source
+        is_doubtful = call.is_dynamic and base_name(target) in layout.COPIES_IF_NEEDED
+        if example.is_source and value is call.operands[source] and base_name(target) != "lift_fresh":
+            x = call.tensors[source]
+            is_sure = not is_doubtful or base_name(target) == "flatten" or layout.is_plain(call.cells[0])
+            if is_sure and call.device == (x.place if type(x) is Traced else x.device):
+                return x
         if source is None or base_name(target) == "lift_fresh":
             depends = call.depends if call.is_repeatable else Depends.VALUES
-            cell = Cell(value, example, depends, call.is_row_major and example.order == sorted(example.order))
+            cell = Cell(value, example, depends, call.is_row_major and example.is_row_major)
         else:
             cell = self._view(value, example, call, item)
-        if call.is_dynamic and base_name(target) in layout.COPIES_IF_NEEDED:
-            writes.doubt(call, cell)
-        return Traced(self, cell, example, call.device)
+        result = Traced(self, cell, example, call.device)
+        if is_doubtful and not (isinstance(cell, View) and layout.is_plain(call.cells[0])):
+            writes.doubt(call, result)
+        return result
 
     def _view(self, value: Value, example: Example, call: Call, item: int | None) -> View:
         target, args, kwargs = call.step.target, call.args, call.kwargs

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from torchlib.capture.tracer.tracer import Tracer
 
 aten = torch.ops.aten
+_FROM_OUTSIDE = "it writes to a tensor from outside a branch or a loop; return the new value instead"
 _NORMALISATIONS = {
     getattr(aten, name).default
     for name in ("batch_norm", "native_batch_norm", "_native_batch_norm_legit", "instance_norm")
@@ -88,19 +89,27 @@ def _write_in_place(tracer: "Tracer", pure: Step, destination: Any) -> None:
 
 
 def _write_out(tracer: "Tracer", destination: Any, result: Traced) -> None:
-    cell = tracer.cell_of(destination)
-    if cell.example.shape == result.example.shape and math.prod(cell.example.shape):
-        store(tracer, cell, tracer.read(result.cell), result.cell.base.depends)
-    else:  # `out=` resizes it
-        value = cast(tracer.read(result.cell), cell.example.dtype)
-        resized = tracer.tensor(value, result.example._replace(dtype=value.dtype), result.cell.base.depends)
-        rebind(tracer, destination, resized)
+    """`out=` resizes a tensor of another shape."""
+    cell, value, depends = tracer.cell_of(destination), tracer.read(result.cell), result.cell.base.depends
+    is_shared = cell.base.has_views or cell.base.is_given
+    if cell.example.shape == result.example.shape and is_shared:
+        for size, wanted in zip(cell.value.shape, value.shape):
+            tracer.questions.assume(size == wanted, "out= would otherwise resize memory that tensors share")
+        store(tracer, cell, value, depends)
+    elif is_shared and not any(known(size == 0) for size in cell.base.value.shape):
+        raise UnsupportedError("its out= resizes memory that other tensors share")
+    else:
+        example = cell.example if cell.example.shape == result.example.shape else result.example
+        value = cast(value, cell.example.dtype)
+        if cell.scope is not builder().scope:
+            raise UnsupportedError(_FROM_OUTSIDE)
+        rebind(tracer, destination, tracer.tensor(value, example._replace(dtype=value.dtype), depends, result.place))
 
 
 def store(tracer: "Tracer", cell: Cell, value: Value, depends: int) -> None:
     base = cell.base
     if base.scope is not builder().scope:
-        raise UnsupportedError("it writes to a tensor from outside a branch or a loop; return the new value instead")
+        raise UnsupportedError(_FROM_OUTSIDE)
     if base.is_given and not base.version:
         tracer.restart_replay()  # which has to work on a copy from now on
     value.dtype = value.dtype or cell.example.dtype
@@ -114,6 +123,9 @@ def _change_shape(tracer: "Tracer", x: Any, changed: Traced) -> None:
     cell = tracer.cell_of(x)
     if changed.cell.base is not cell.base and (cell.base.has_views or not cell.is_row_major or cell.base.is_given):
         raise UnsupportedError("it resizes memory that other tensors share")
+    for found in [each for each in cell.base.doubts if any(twin is x for twin in each.twins)]:
+        settle(tracer, found)
+        _change_shape(tracer, found.twins[found.twins[0] is x], changed)
     rebind(tracer, x, changed)
 
 
@@ -125,10 +137,11 @@ def rebind(tracer: "Tracer", x: Any, other: Traced) -> None:
     torch._C.TensorBase.data.__set__(x, other)
 
 
-def doubt(call: Call, result: Cell) -> None:
+def doubt(call: Call, result: Traced) -> None:
     source, step = call.cells[0], call.step
-    found = layout.Doubt(step.target, source, result, step.kwargs.get("memory_format"))
-    for base in {source.base, result.base}:
+    twins = (call.tensors[0], result) if result.example.is_source else ()
+    found = layout.Doubt(step.target, source, result.cell, step.kwargs.get("memory_format"), twins)
+    for base in {source.base, result.cell.base}:
         base.doubts = [*base.doubts, found]
 
 

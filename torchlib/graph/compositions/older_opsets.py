@@ -28,7 +28,7 @@ def _reshape(x: Value, shape: Value, allowzero: int) -> Value:
     result = op.Expand(
         op.Reshape(x, op.Where(is_zero, op.Where(is_first, const(-1), 1), shape)), op.Abs(shape)
     )
-    result.dims = dims or result.dims
+    result.dims = builder().resolve(result, dims) if dims and result.const is None else result.dims
     return result
 
 

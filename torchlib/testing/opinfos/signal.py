@@ -22,7 +22,7 @@ def _factory(function: Any, *calls: tuple[Any, ...]) -> Any:
 
 
 def _as_long_as(name: str, x: torch.Tensor) -> torch.Tensor:
-    return getattr(torch.ops.torchlib, name)(
+    return getattr(torch.fft if "fft" in name else torch, name)(
         *([-1, 2.5] if name == "linspace" else []), x.shape[0], dtype=x.dtype
     )
 
@@ -46,7 +46,7 @@ OPINFOS = [
     ),
     opinfo(
         "istft.any_length",
-        lambda z, extra: torch.ops.torchlib.istft(z, 8, 2, length=2 * z.shape[-1] + extra),
+        lambda z, extra: torch.istft(z, 8, 2, length=2 * z.shape[-1] + extra),
         lambda make: [(make(2, 5, 6), -3), (make(5, 4), 7)],
         _COMPLEX,
     ),

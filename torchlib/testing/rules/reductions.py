@@ -75,14 +75,6 @@ RULES = [
         modes="dynamic",
         reason="eager sums in int64, but keeps the dtype if there turns out to be nothing to sum",
     ),
-    xfail(
-        ["cov", "corrcoef"],
-        "refused",
-        "fix a dynamic size",
-        matcher=lambda s: s.input.ndim == 2 and len(s.input) == 1,
-        modes="dynamic",
-        reason="the result has one rank for a single variable and another for more",
-    ),
     judge("cov", covariance),
     repair("gradient", coordinates_fit),
     skip(

@@ -1,0 +1,1 @@
+"""A seeded fuzzer of small whole programs. See docs/testing.md."""
