@@ -5,16 +5,19 @@ import html
 import math
 import pathlib
 import statistics
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 
-from benchmarks import export_time, run_time
+import torchlib
+from benchmarks import export_time, first_export, run_time
 from benchmarks.models import REAL_MODELS, VARIED_MODELS
 
 SECTIONS: dict[str, tuple[Callable[[str], dict[str, Any]], Iterable[str], str]] = {
     "export": (export_time.export, REAL_MODELS | VARIED_MODELS, "faster than stock"),
+    "first": (export_time.first_export, first_export.MODELS, "faster than stock"),
     "workloads": (run_time.workload, run_time.WORKLOADS, "large"),
     "models": (run_time.model, REAL_MODELS, "faster than stock"),
 }
@@ -45,7 +48,8 @@ def table(section: str, only: list[str]) -> dict[str, float]:
         [row[key] for row in rows.values() if isinstance(row[key], float)]
         for key in next(iter(rows.values()), ())
     ]
-    print_row("geometric mean", *(statistics.geometric_mean(column) if column else "" for column in columns))
+    for title, average in (("geometric mean", statistics.geometric_mean), ("median", statistics.median)):
+        print_row(title, *(average(column) if column else "" for column in columns))
     print()
     return {name: row[charted] for name, row in rows.items() if row[charted]}
 
@@ -84,6 +88,7 @@ def main() -> None:
     if unknown := set(chosen) - {*SECTIONS, "costs"}:
         parser.error(f"there is no section {unknown.pop()}")
     torch.set_num_threads(1)
+    warnings.simplefilter("ignore", torchlib.AssumptionWarning)
     speed_ups = {section: table(section, arguments.only) for section in SECTIONS if section in chosen}
     if "costs" in chosen:
         for row in [("costs", ""), ("---", "---"), *export_time.costs()]:

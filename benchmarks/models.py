@@ -68,6 +68,21 @@ def image_case(model: torch.nn.Module, resizable: bool) -> Case:
     return Case(Call(model, ["pixel_values"]), inputs, ((axes,),))
 
 
+def cached_case(model: transformers.PreTrainedModel) -> Case:
+    layers, heads, depth = (
+        model.config.num_hidden_layers,
+        model.config.num_key_value_heads,
+        model.config.head_dim,
+    )
+
+    def inputs(batch: int, length: int) -> tuple[Any, ...]:
+        past = [tuple(torch.randn(batch, heads, length + 2, depth) for _ in range(2)) for _ in range(layers)]
+        return tokens(batch, length)[0], torch.ones(batch, 2 * length + 2, dtype=torch.int64), past
+
+    cached = {0: "batch", 2: "past"}
+    return Case(CachedDecoder(model), inputs, (TEXT, {0: "batch", 1: "total"}, [(cached, cached)] * layers))
+
+
 def minilm() -> Case:
     return text_case(transformers.AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2"))
 
@@ -112,14 +127,12 @@ def llama(layers: int = 4) -> Case:
         num_attention_heads=8,
         num_key_value_heads=2,
     )
+    return cached_case(transformers.LlamaForCausalLM(config))
 
-    def inputs(batch: int, length: int) -> tuple[Any, ...]:
-        past = [tuple(torch.randn(batch, 2, length + 2, 32) for _ in range(2)) for _ in range(layers)]
-        return tokens(batch, length)[0], torch.ones(batch, 2 * length + 2, dtype=torch.int64), past
 
-    cached = {0: "batch", 2: "past"}
-    shapes = (TEXT, {0: "batch", 1: "total"}, [(cached, cached)] * layers)
-    return Case(CachedDecoder(transformers.LlamaForCausalLM(config)), inputs, shapes)
+def smollm() -> Case:
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    return cached_case(transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32))
 
 
 REAL_MODELS = {build.__name__: build for build in (minilm, distilgpt2, t5, resnet, vit, whisper, llama)}

@@ -37,7 +37,7 @@ def test_export_from_a_callable_and_from_a_file(run):
 
 
 def test_check(run):
-    assert run("check", "tests.test_cli:working") == (0, {"ok": True, "blockers": []})
+    assert run("check", "tests.test_cli:working") == (0, {"ok": True, "blockers": [], "assumptions": []})
     code, result = run("check", "tests.test_cli:blocked")
     assert (code, [blocker["op"] for blocker in result["blockers"]]) == (
         1,

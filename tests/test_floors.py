@@ -10,11 +10,12 @@ FLOORS = {
     "graph": 1,
     "authoring": 2,
     "ops": 3,
-    "exporter": 4,
-    "cli": 5,
-    "testing": 5,
-    "__init__": 5,
-    "__main__": 5,
+    "capture": 4,
+    "exporter": 5,
+    "cli": 6,
+    "testing": 6,
+    "__init__": 6,
+    "__main__": 6,
 }
 
 

@@ -3,7 +3,11 @@
 import importlib
 from types import ModuleType
 
-from torchlib import ops
+from torchlib._shared_settings import fewer_collections
+
+with fewer_collections():  # this brings in every dependency
+    from torchlib import ops
+
 from torchlib._version import __version__
 from torchlib.authoring import op, torch_op
 from torchlib.capture.blockers import Blocker

@@ -4,10 +4,9 @@ import contextlib
 import functools
 import inspect
 import sys
-import threading
 import traceback
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
@@ -26,6 +25,8 @@ from torch.onnx._internal.exporter import _flags as onnx_flags
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from torchlib._shared_settings import shared
+
 __all__ = [
     "ELEMENTWISE_TYPE_PROMOTION_KIND",
     "MODULE_CALL",
@@ -43,7 +44,12 @@ __all__ = [
 ]
 
 _Key = torch._C.DispatchKey
-_AUTOGRAD_KEYS = (_Key.AutogradFunctionality, _Key.AutogradOther, _Key.AutogradNestedTensor, _Key.ADInplaceOrView)
+_AUTOGRAD_KEYS = (
+    _Key.AutogradFunctionality,
+    _Key.AutogradOther,
+    _Key.AutogradNestedTensor,
+    _Key.ADInplaceOrView,
+)
 _AUTOGRAD = functools.reduce(torch._C.DispatchKeySet.__or__, map(torch._C.DispatchKeySet, _AUTOGRAD_KEYS))
 
 MODULE_CALL = torch.nn.Module._call_impl.__code__
@@ -69,7 +75,7 @@ def is_composite(target: Any) -> bool:
 
 
 def run_composite(target: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Make the calls that a composite op is made of. Where there is a Python form, it takes symbolic sizes."""
+    """Make the calls that a composite op is made of. A Python form of it takes symbolic sizes."""
     if _Key.CompositeImplicitAutograd in target.py_kernels:
         return target.decompose(*args, **kwargs)
     with torch._C.DisableTorchFunction():  # or a mode would be asked about the op itself
@@ -84,7 +90,10 @@ def inner_tensors(tensor: torch.Tensor) -> dict[str, torch.Tensor]:
 
 def module_tables(module: torch.nn.Module) -> tuple[dict[str, Any], ...]:
     """The dicts in which a module keeps its parameters, buffers and children."""
-    return module._parameters, module._buffers, module._modules
+    tables = module._parameters, module._buffers, module._modules
+    return tuple(
+        table if isinstance(table, dict) else dict(table.items()) for table in tables
+    )  # TorchScript's
 
 
 def unwrapped(module: torch.nn.Module) -> torch.nn.Module:
@@ -97,7 +106,9 @@ def unwrapped(module: torch.nn.Module) -> torch.nn.Module:
 def is_differentiating() -> bool:
     """Whether `torch.func.grad`, `jvp` or a transform made of them is running."""
     kinds = torch._C._functorch.TransformType
-    return any(layer.key() in (kinds.Grad, kinds.Jvp) for layer in torch._C._functorch.get_interpreter_stack())
+    return any(
+        layer.key() in (kinds.Grad, kinds.Jvp) for layer in torch._C._functorch.get_interpreter_stack()
+    )
 
 
 def is_autograd_on() -> bool:
@@ -110,12 +121,14 @@ def below_autograd() -> Any:
 
 
 def plain_dispatch() -> Any:
-    """A context without autograd, autocast or transforms, and with all that a dispatch mode finds turned off."""
+    """A context without autograd, autocast or transforms. It also undoes what a dispatch mode turns off."""
     keys = torch._C.DispatchKeySet
-    return torch._C._ForceDispatchKeyGuard(keys(_Key.BackendSelect), _AUTOGRAD | keys(_Key.AutocastCPU) | keys(_Key.AutocastCUDA))
+    return torch._C._ForceDispatchKeyGuard(
+        keys(_Key.BackendSelect), _AUTOGRAD | keys(_Key.AutocastCPU) | keys(_Key.AutocastCUDA)
+    )
 
 
-class untraced:  # noqa: N801
+class untraced:
     """A context in which this thread's ops really run. It is entered for every call, so it is a class."""
 
     __slots__ = ("dispatch", "function")
@@ -147,51 +160,37 @@ def intercepting(functions: Any, ops: Any) -> Iterator[None]:
             torch._C._pop_torch_dispatch_stack(None)
 
 
-_FLAGS = (
-    (torch.compiler, "_is_compiling_flag"),
-    (torch.compiler, "_is_exporting_flag"),
-    (onnx_flags, "_is_onnx_exporting"),
-)
-_scan_lock = threading.RLock()
-_flags_lock, _flags_before, _exports = threading.Lock(), list[bool](), list[object]()
+@shared
+def _export_flags() -> Iterator[None]:
+    compiler_flags = mock.patch.multiple(torch.compiler, _is_compiling_flag=True, _is_exporting_flag=True)
+    with compiler_flags, mock.patch.object(onnx_flags, "_is_onnx_exporting", True):
+        yield
 
 
 @contextlib.contextmanager
 def exporting() -> Iterator[None]:
-    """Have `is_compiling()`, `is_exporting()` and `is_in_onnx_export()` say yes, and `torch.compile` do nothing.
+    """Have `is_compiling()`, `is_exporting()` and `is_in_onnx_export()` say yes, and `torch.compile` idle.
 
-    Models ask those three in order to leave out what can't be exported. PyTorch keeps them for the whole
-    process, so the first export to start sets them and the last to end resets them.
+    Models ask those three in order to leave out what can't be exported. They hold for the whole process.
     """
     # Compiled functions run as they were written while their thread is inside a fake tensor's kernel.
     kernel = types.SimpleNamespace(in_kernel_invocation=True, shape_env=None)
-    context = types.SimpleNamespace(fake_mode=kernel, extract_stack=list)
-    with _flags_lock:
-        if not _exports:
-            _flags_before[:] = [getattr(*flag) for flag in _FLAGS]
-        _exports.append(context)
-        for flag in _FLAGS:
-            setattr(*flag, True)
-    try:
-        with _guards.tracing(context):
-            yield
-    finally:
-        with _flags_lock:
-            _exports.pop()
-            for flag, before in () if _exports else zip(_FLAGS, _flags_before):
-                setattr(*flag, before)
+    with _export_flags(), _guards.tracing(types.SimpleNamespace(fake_mode=kernel, extract_stack=list)):
+        yield
 
 
 def is_in_generic_scan() -> bool:
-    """Whether `associative_scan(combine_mode="generic")` is running, which recurses in Python on the length."""
+    """Whether `associative_scan(combine_mode="generic")` is running. Its Python recurses on the length."""
     module = sys.modules.get("torch._higher_order_ops.associative_scan")
     frames = (frame for frame, _ in traceback.walk_stack(None))
-    return module is not None and any(frame.f_code is module.generic_associative_scan.__code__ for frame in frames)
+    return module is not None and any(
+        frame.f_code is module.generic_associative_scan.__code__ for frame in frames
+    )
 
 
-@contextlib.contextmanager
+@shared
 def associative_scan_as_op() -> Iterator[None]:
-    """Have a generic scan of symbolic length call the op, as the other mode does. PyTorch has no hook for it."""
+    """Have a generic scan of symbolic length call the op, for which PyTorch has no hook."""
     module: Any = sys.modules["torch._higher_order_ops.associative_scan"]
 
     def scan(combine_many: Any, leaves: Any, **options: Any) -> Any:
@@ -202,10 +201,9 @@ def associative_scan_as_op() -> Iterator[None]:
         combine = functools.partial(combine_many, combine_fn=original)
         return pytree.tree_leaves(module.associative_scan_op(combine, leaves, additional_inputs=()))
 
-    with _scan_lock:
-        unrolled = module.generic_associative_scan
-        with mock.patch.object(module, "generic_associative_scan", scan):
-            yield
+    unrolled = module.generic_associative_scan
+    with mock.patch.object(module, "generic_associative_scan", scan):
+        yield
 
 
 def dimension_hint_kind(dim: Any) -> str | None:

@@ -183,7 +183,10 @@ def check(arguments: argparse.Namespace) -> Outcome:
     """List everything that would block the export, and what the model would check at run time."""
     with warnings.catch_warnings(action="ignore", category=torchlib.AssumptionWarning):
         found = torchlib.check(**_export_arguments(arguments))
-    data = {"blockers": [*map(dataclasses.asdict, found)], "assumptions": [*map(dataclasses.asdict, found.assumptions)]}
+    data = {
+        "blockers": [*map(dataclasses.asdict, found)],
+        "assumptions": [*map(dataclasses.asdict, found.assumptions)],
+    }
     lines = ["Nothing blocks the export", *([describe(found.assumptions)] if found.assumptions else [])]
     return (NO, data, summary(found)) if found else (OK, data, "\n".join(lines))
 

@@ -59,11 +59,11 @@ def test_a_program_captured_by_the_caller_keeps_its_guards(function, size, throu
         program(torch.randn(size))
 
 
-def test_sizes_found_equal_are_checked_unless_declared_so():
+def test_sizes_that_broadcast_need_no_check():
     args = torch.randn(4), torch.randn(4)
-    assert op_types(export(torch.add, args, [{0: "n"}, {0: "n"}])) == ["Add"]
-    with pytest.raises(Exception, match="exported for m == n"):
-        export(torch.add, args, [{0: "n"}, {0: "m"}])(torch.randn(1), torch.randn(4))
+    for other in "nm":
+        assert op_types(export(torch.add, args, [{0: "n"}, {0: other}])) == ["Add"]
+    assert_matches(torch.add, args, (torch.randn(1), torch.randn(4)), dynamic=[{0: "n"}, {0: "m"}])
 
 
 def test_layout_and_short_circuited_questions_cost_nothing():
@@ -139,10 +139,8 @@ def test_a_write_that_would_reach_the_source_at_some_sizes_is_checked():
         assert_matches(model, *inputs[:2], dynamic=dynamic)(*inputs[2])
 
 
-def test_a_size_that_has_to_be_one_is_checked():
-    program = assert_matches(lambda x: x.expand(3, -1) * 2, (torch.randn(1, 4),), dynamic=[{0: "b"}])
-    with pytest.raises(Exception, match="exported for b == 1"):
-        program(torch.randn(2, 4))
+def test_a_size_of_one_that_is_expanded():
+    assert_matches(lambda x: x.expand(3, -1) * 2, *sized((1, 4), (3, 4)), dynamic=[{0: "b"}])
 
 
 def test_ops_whose_trace_would_fix_a_size():
@@ -174,7 +172,7 @@ def test_a_guard_on_a_size_that_the_callers_trace_fixed():
 def test_a_short_slice_in_the_callers_trace_is_checked():
     program, x = captured_by_the_caller(lambda x: x[:, -2:].mean(1)), torch.randn(1, 4)
     torch.testing.assert_close(program(x), (x[:, -2:].mean(1),))
-    with pytest.raises(Exception, match="a slice was exported for"):
+    with pytest.raises(Exception, match="exported for min"):
         program(torch.randn(2, 1))
 
 
@@ -197,10 +195,10 @@ def test_a_cut_of_an_empty_axis_runs(cut):
 @pytest.mark.parametrize(
     "use", [lambda x, y: torch.cat([y, x.new_ones(1, 2)]).mean(0), lambda x, y: x.new_ones(y.shape[0] + 2)]
 )
-def test_its_traced_length_is_checked_where_it_matters(cut, use):
-    program = assert_matches(lambda x: use(x, cut(x)), *sized((4, 2), (1, 2)), dynamic=[{0: "n"}])
-    with pytest.raises(Exception, match=r"exported for .*n > 0"):
-        program(torch.randn(0, 2))
+def test_its_length_is_right_where_it_matters(cut, use):
+    for example in sized((4, 2), (0, 2)):
+        inputs = sized((4, 2), (1, 2), (0, 2))
+        assert not assert_matches(lambda x: use(x, cut(x)), example, *inputs, dynamic=[{0: "n"}]).assumptions
 
 
 @pytest.mark.parametrize(
@@ -212,11 +210,9 @@ def test_its_traced_length_is_checked_where_it_matters(cut, use):
         lambda x: x.sum(0, keepdim=True).diagonal(),
     ],
 )
-def test_other_cuts_that_an_empty_axis_falsifies(cut):
+def test_other_cuts_of_an_empty_axis(cut):
     count = lambda x: x.new_ones(cut(x).shape[0])
-    program = assert_matches(count, *sized((6, 3), (1, 1), (2, 5)), dynamic=[{0: "n", 1: "k"}])
-    with pytest.raises(Exception, match=r"exported for k > 0"):
-        program(torch.randn(4, 0))
+    assert_matches(count, *sized((6, 3), (1, 1), (2, 5), (4, 0)), dynamic=[{0: "n", 1: "k"}])
 
 
 @pytest.mark.parametrize("first", [lambda y: y[:1], lambda y: y[-1:]])
@@ -229,9 +225,8 @@ def test_one_row_of_a_derived_length_broadcasts(first):
 @pytest.mark.parametrize("f", [torch.add, torch.special.xlog1py])
 def test_a_dynamic_size_that_broadcasts_in_the_example(f):
     inputs = [(torch.rand(b, 1), torch.rand(n)) for b, n in [(4, 3), (2, 7), (1, 1)]]
-    program = assert_matches(f, *inputs, dynamic=[dict.fromkeys([0, 1], Dim.AUTO), {0: Dim.AUTO}])
-    with pytest.raises(Exception, match=r"exported for .* == 1"):
-        program(torch.rand(2, 3), torch.rand(3))
+    inputs.append((torch.rand(2, 3), torch.rand(3)))
+    assert_matches(f, *inputs, dynamic=[dict.fromkeys([0, 1], Dim.AUTO), {0: Dim.AUTO}])
 
 
 def test_a_cut_of_an_axis_that_is_a_quotient():
@@ -248,7 +243,7 @@ def test_a_cut_of_an_axis_that_is_a_quotient():
 def test_a_branch_on_emptiness_is_checked_too(is_filled):
     total = lambda x: x.sum() if is_filled(x) else x.new_ones(())
     program = assert_matches(total, (torch.randn(3, 2),), (torch.randn(1, 2),), dynamic=[{0: "n"}])
-    with pytest.raises(Exception, match=r"exported for .*n > 0"):
+    with pytest.raises(Exception, match=r"exported for .*n (!= 0|>= 1)"):
         program(torch.randn(0, 2))
 
 

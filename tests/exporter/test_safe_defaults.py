@@ -131,13 +131,6 @@ def test_the_module_its_inputs_and_global_state_are_unchanged():
     assert model.training and not model._forward_hooks and not torch.onnx.is_in_onnx_export()
 
 
-def test_a_write_to_a_plain_attribute_is_refused_by_name():
-    model = Function(lambda x: x + model.total.add_(1))
-    model.total = torch.zeros(())
-    with pytest.raises(torchlib.ExportError, match="total"):
-        torchlib.export(model, (X,))
-
-
 def test_several_threads_translate_at_once():
     programs = [torch.export.export(network(), (X,)) for _ in range(4)]
     serialise = lambda program: torchlib.export(program).model_proto.SerializeToString()

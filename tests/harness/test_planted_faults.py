@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.harness.faults import planted
-from torchlib import CaptureError
+from torchlib.capture.tracer.tracer import Tracer
 from torchlib.testing import Outcome, assert_consistent, opinfo, pipeline, plant, skip, xfail
 from torchlib.testing.catalog import Catalog
 from torchlib.testing.settings import Pair, Settings
@@ -95,7 +95,7 @@ def test_sizes_that_the_capture_excludes_are_no_failure():
     halve = lambda x: x.reshape(2, x.shape[0] // 2) if x.shape[0] % 2 == 0 else x
     (sample,) = samples(opinfo("halve", halve, lambda make: [(make(6),)]), mode="dynamic")
     assert sample.outcome == "pass"
-    assert sample.other_sizes in (1, 2)  # 12, and 0 if the capture allows it
+    assert sample.other_sizes == 2  # 12 and 0
 
 
 def test_a_broadcast_dimension_is_captured():
@@ -111,18 +111,25 @@ def test_rejections_are_counted_apart():
     calls = lambda make: [(make(2), "eager"), (make(2), "export"), (make(2), "")]
     how = {"eager": lambda x: x.view(3), "export": lambda x: x if x.sum() > 0 else -x, "": lambda x: x * 2}
     result = run(opinfo("picky", lambda x, key: how[key](x), calls))
+    assert [s.outcome for s in result.pairs[0].samples] == ["rejected", "refused", "pass"]
+    assert not result.ok
+    result = run(opinfo("picky", lambda x, key: how[key](x), calls), exporter="program")
     assert [s.message.partition(":")[0] for s in result.pairs[0].samples] == ["eager", "torch.export", ""]
     assert result.counts == {Outcome.REJECTED: 2, Outcome.PASS: 1}
     assert result.ok
 
 
-def test_a_fault_in_our_capture_is_not_a_rejection(monkeypatch):
-    def refuse(*_):
-        raise CaptureError("for no reason")
+@pytest.mark.parametrize("mode", ["static", "dynamic"])
+def test_a_crash_in_our_capture_is_not_a_rejection(monkeypatch, mode):
+    assert outcomes(planted(""), mode=mode) == ["pass"]
+    monkeypatch.setattr(Tracer, "call", lambda *_: 1 / 0)
+    assert outcomes(planted(""), mode=mode) == ["refused"]
 
-    assert outcomes(planted("")) == ["pass"]
-    monkeypatch.setattr(pipeline.capturing, "capture", refuse)
-    assert outcomes(planted("")) == ["bug"]
+
+def test_a_dimension_that_becomes_static_is_a_failure():
+    (sample,) = samples(opinfo("scaled", lambda x: x * len(x), lambda make: [(make(4, 3),)]), mode="dynamic")
+    assert sample.outcome == "runtime-error"
+    assert sample.message.startswith("a dimension has become static")
 
 
 def test_a_broken_generator_is_a_bug():

@@ -13,7 +13,6 @@ import torchlib
 from benchmarks.models import image_case, llama, text_case
 from tests.helpers import assert_matches, op_types
 from torchlib.authoring import from_pair, op, to_pair
-
 from torchlib.graph.signatures import NEWEST_OPSET
 
 OPSETS = [13, 17, 18, 20, 23, NEWEST_OPSET]
@@ -33,9 +32,11 @@ MODELS = {"bert": bert, "llama": lambda: llama(layers=1), "resnet": resnet}
 
 
 @functools.cache
-def captured(name):
+def built(name):
     case = MODELS[name]()
-    return case, capture(case.model, case.inputs(2, 7), {}, case.dynamic_shapes)
+    return case, functools.partial(
+        torchlib.export, case.model, case.inputs(2, 7), dynamic_shapes=case.dynamic_shapes
+    )
 
 
 def expected(case, inputs):
@@ -46,8 +47,8 @@ def expected(case, inputs):
 @pytest.mark.parametrize("opset", OPSETS)
 @pytest.mark.parametrize("name", MODELS)
 def test_each_opset_is_emitted_directly(name, opset):
-    case, exported = captured(name)
-    program = torchlib.export(exported, opset_version=opset)
+    case, export = built(name)
+    program = export(opset_version=opset)
     proto = program.model_proto
     onnx.checker.check_model(proto, full_check=True)
     assert [(entry.domain, entry.version) for entry in proto.opset_import] == [("", opset)]
@@ -64,8 +65,8 @@ def test_each_opset_is_emitted_directly(name, opset):
 def test_openvino_agrees(name, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "openvino_telemetry", None)  # which would report the import to Intel
     openvino = pytest.importorskip("openvino")
-    case, exported = captured(name)
-    torchlib.export(exported, f=tmp_path / "model.onnx")
+    case, export = built(name)
+    export(f=tmp_path / "model.onnx")
     compiled = openvino.Core().compile_model(
         tmp_path / "model.onnx", "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
     )
@@ -77,12 +78,10 @@ def test_openvino_agrees(name, tmp_path, monkeypatch):
 
 
 def test_a_decoder_starts_from_an_empty_cache():
-    case, exported = captured("llama")
+    case, export = built("llama")
     ids, mask, past = case.inputs(2, 4)
     inputs = ids, mask[:, :4].contiguous(), pytree.tree_map(lambda x: x[:, :, :0], past)
-    torch.testing.assert_close(
-        torchlib.export(exported)(*inputs), expected(case, inputs), rtol=1e-4, atol=1e-4
-    )
+    torch.testing.assert_close(export()(*inputs), expected(case, inputs), rtol=1e-4, atol=1e-4)
 
 
 def test_chosen_function_ops_are_expanded():

@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from torchlib._torch import check, decomposition_table, traceable_matrix_norm
+from torchlib.authoring.overload import arguments_of
 from torchlib.graph import dtypes
 
 aten = torch.ops.aten
+_POOLS = [getattr(aten, f"{kind}_pool{count}d").default for kind in ("avg", "max") for count in (1, 2, 3)]
 
 
 def _cov(
@@ -61,9 +63,20 @@ def _kron(a: Tensor, b: Tensor) -> Tensor:
     return (outer * inner).reshape([m * n for m, n in pairs])
 
 
-def _max_pool1d(*args: Any, **kwargs: Any) -> Tensor:
-    """This and those below would fix their inputs' sizes at the example's."""
-    return aten.max_pool1d_with_indices(*args, **kwargs)[0]
+def _pool(target: Any, x: Tensor, kernel: Sequence[Any], stride: Sequence[Any] = (), *args: Any) -> Tensor:
+    """A window that spans whole axes, as in `F.avg_pool2d(x, x.shape[2:])`, is a reduction at any size."""
+    kind, _, count = target.__name__.partition("_pool")
+    kernel = [*kernel] * (int(count[0]) // len(kernel))
+    strides = [*stride] * (len(kernel) // len(stride)) if stride else kernel
+    axes = zip(range(-len(kernel), 0), kernel, strides)
+    pooled = {axis: taps for axis, taps, step in axes if (taps == 1) is not True or (step == 1) is not True}
+    is_plain = all(
+        given == argument.default for given, argument in zip(args, arguments_of(target.name())[3:])
+    )
+    if pooled and is_plain and all((taps == x.shape[axis]) is True for axis, taps in pooled.items()):
+        return (torch.mean if kind == "avg" else torch.amax)(x, list(pooled), keepdim=True)
+    fixed = x, [*map(int, kernel)], [*map(int, strides)], *args
+    return aten.max_pool1d_with_indices(*fixed)[0] if target is aten.max_pool1d.default else target(*fixed)
 
 
 def _chained_product(tensors: Sequence[Tensor]) -> Tensor:
@@ -90,7 +103,7 @@ def _fill_diagonal_(x: Tensor, fill_value: Any, wrap: bool = False) -> Tensor:
 
 
 COMPOSITES: dict[Any, Callable[..., Any]] = {
-    aten.max_pool1d.default: _max_pool1d,
+    **{target: functools.partial(_pool, target) for target in _POOLS},
     aten.linalg_multi_dot.default: _chained_product,
     aten.chain_matmul.default: _chained_product,
     aten.take_along_dim.default: _take_along_dim,

@@ -41,7 +41,8 @@ def owner_of(cell: Cell) -> Cell:
 def is_plain(cell: Cell) -> bool:
     """Whether it is contiguous at every size, as far as that is evident."""
     return all(
-        is_reshape(each.view.target) if isinstance(each, View) else each.is_row_major for each in cell.lineage()
+        is_reshape(each.view.target) if isinstance(each, View) else each.is_row_major
+        for each in cell.lineage()
     )
 
 
@@ -56,9 +57,9 @@ class Layout:
 
     def strides(self, cell: Cell) -> list[Any]:
         shape, example = cell.value.shape, cell.example
-        if not any(isinstance(size, Value) for each in cell.lineage() for size in each.value.shape):
-            if not any(isinstance(each, View) and _is_dynamic(each.view.args) for each in cell.lineage()):
-                return list(example.strides)
+        arguments = [each.view.args for each in cell.lineage() if isinstance(each, View)]
+        if not _is_dynamic([*arguments, *(each.value.shape for each in cell.lineage())]):
+            return list(example.strides)
         if not isinstance(cell, View):
             if example.is_dense:
                 return _dense_strides(shape, self._order(cell))
@@ -68,7 +69,9 @@ class Layout:
             return _dense_strides(shape, range(len(shape)))
         elif (steps := self._steps(cell)) is not None:
             outer = self.strides(cell.parent)
-            return [sum(step[axis] * stride for step, stride in zip(steps, outer)) for axis in range(len(shape))]
+            return [
+                sum(step[axis] * stride for step, stride in zip(steps, outer)) for axis in range(len(shape))
+            ]
         self._fix_all(cell)
         return list(example.strides)
 
@@ -125,7 +128,9 @@ class Layout:
         name = base_name(view.target)
         if is_reshape(view.target) and name not in ("squeeze", "unsqueeze") and shape != cell.example.shape:
             return None
-        if cell.example.dtype != cell.parent.example.dtype or (name == "slice" and _is_dynamic(view.args[3:])):
+        if cell.example.dtype != cell.parent.example.dtype or (
+            name == "slice" and _is_dynamic(view.args[3:])
+        ):
             return None
         if is_reshape(view.target) and shape == cell.example.shape:
             return [[int(a == b) for a in range(len(shape))] for b in range(len(shape))]
@@ -137,8 +142,10 @@ class Layout:
         for each in cell.lineage():
             self.fix(each.value)
 
-    def address(self, name: str, cell: Cell, owner: Value, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Value:
-        """Translate a strided op on `cell`, whose owner now holds `owner`. `args` are those after the tensor."""
+    def address(
+        self, name: str, cell: Cell, owner: Value, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Value:
+        """Translate a strided op on `cell`, whose owner holds `owner`. `args` are those after the tensor."""
         names = ["src"] * (name not in READS) + ["size", "stride", "storage_offset"]
         named = {key: plain(given) for key, given in (dict(zip(names, args)) | dict(kwargs)).items()}
         holder = owner_of(cell)

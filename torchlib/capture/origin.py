@@ -7,12 +7,13 @@ from collections.abc import Iterable, Mapping
 from types import FrameType
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from torchlib._torch import MODULE_CALL
 
 _LIBRARY_FOLDERS = tuple(
-    os.path.dirname(path) + os.sep for path in (torch.__file__, os.path.dirname(__file__))
+    os.path.dirname(path) + os.sep for path in (torch.__file__, os.path.dirname(__file__), np.__file__)
 )
 _PACKAGE = _LIBRARY_FOLDERS[1]
 
@@ -30,7 +31,7 @@ class Origin(NamedTuple):
 
 
 def users_line(frames: Iterable[tuple[str, int]]) -> tuple[str, int]:
-    """The last file and line that belong to neither PyTorch nor torchlib."""
+    """The last file and line that belong to none of PyTorch, NumPy and torchlib."""
     return next((f for f in reversed([*frames]) if not f[0].startswith(_LIBRARY_FOLDERS)), ("", 0))
 
 
@@ -57,7 +58,9 @@ class Locator:
         while frame and (module is None or not file):
             code = frame.f_code
             if code is MODULE_CALL and module is None:
-                module = self._module if frame is self._call else self.module_names.get(id(frame.f_locals["self"]))
+                module = (
+                    self._module if frame is self._call else self.module_names.get(id(frame.f_locals["self"]))
+                )
                 if module is not None:
                     self._call, self._module = frame, module
             elif not file and not code.co_filename.startswith(_LIBRARY_FOLDERS):

@@ -19,7 +19,7 @@ from torchlib.capture.tracer.tensor import Traced
 
 @dataclasses.dataclass(eq=False, slots=True)
 class Step:
-    target: Callable[..., Any]
+    target: Any
     args: Sequence[Any]
     kwargs: dict[str, Any]
     origin: Origin

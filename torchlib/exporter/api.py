@@ -9,10 +9,11 @@ from typing import IO, Any
 import onnx
 import torch
 
+from torchlib._shared_settings import fewer_collections
 from torchlib.authoring.dispatcher import recording
 from torchlib.capture.blockers import Blocker
 from torchlib.errors import AssumptionWarning, ExportError
-from torchlib.exporter.capture import Options
+from torchlib.exporter.capture import Capture, Options
 from torchlib.exporter.dynamic_shapes import dynamic_inputs, from_dynamic_axes
 from torchlib.exporter.exported_programs import capture_program, interface_of
 from torchlib.exporter.interface import Interface
@@ -87,6 +88,7 @@ def export(
         raise TypeError("f must be a path, or a binary file if the weights are stored in the usual way")
     overrides = overrides_from(custom_translation_table or {})
     args, kwargs = _example(args, kwargs)
+    capture: Callable[..., Capture]
     if isinstance(model, torch.nn.Module):
         forward = signature_of(model)
         if dynamic_axes:  # with which keywords become inputs in the order of the signature
@@ -99,7 +101,7 @@ def export(
     if dynamic_axes:
         dynamic = from_dynamic_axes(interface, dynamic_axes, input_names or (), output_names or ()) | dynamic
 
-    with Progress(verbose) as progress, recording() as chosen:
+    with fewer_collections(), Progress(verbose) as progress, recording() as chosen:
         progress.stage(f"Capturing {type(model).__name__} for opset {opset}")
         options = Options(
             opset,
@@ -139,7 +141,9 @@ def export(
 
 def describe(assumptions: Sequence[Assumption]) -> str:
     shown = [f"  {assumption}" for assumption in assumptions[:_ASSUMPTIONS_SHOWN]]
-    more = [f"  and {len(assumptions) - len(shown)} more, in program.assumptions"] * (len(assumptions) > len(shown))
+    more = [f"  and {len(assumptions) - len(shown)} more, in program.assumptions"] * (
+        len(assumptions) > len(shown)
+    )
     return "\n".join(["The exported model fails at run time unless", *shown, *more])
 
 

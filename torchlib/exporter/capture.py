@@ -52,7 +52,7 @@ class Capture:
         self.outputs: list[tuple[str, Value]] = []
         self.returned: list[Any] = []
         """The model's own outputs, as it gave them."""
-        self._named: dict[tuple[str, int], Value] = {}
+        self._named: dict[tuple[Any, int], Value] = {}
 
     def run(self, function: Callable[[], Any]) -> Any:
         """Trace `function`. Whatever goes wrong is reported with all other blockers."""
@@ -71,7 +71,9 @@ class Capture:
             raise refusal(tracer.blockers)
         return result
 
-    def declare(self, name: str, x: Any, axes: Axes, example: Example | None = None, device: Any = None) -> Any:
+    def declare(
+        self, name: str, x: Any, axes: Axes, example: Example | None = None, device: Any = None
+    ) -> Any:
         """Add an input, and give what the model gets in its place. `x` is a real tensor or a number."""
         while name in (value.name for value in self.builder.root.inputs):
             name += "_"
@@ -85,19 +87,27 @@ class Capture:
         self.tracer.inputs.append((traced, x))
         return traced
 
-    def _declare_tensor(self, name: str, x: torch.Tensor, axes: Axes, example: Example | None, device: Any) -> Traced:
+    def _declare_tensor(
+        self, name: str, x: torch.Tensor, axes: Axes, example: Example | None, device: Any
+    ) -> Traced:
         if x.layout != torch.strided or x.is_quantized or x.is_nested or inner_tensors(x):
             raise UnsupportedError(f"the input {name} is not a dense tensor or a number")
         dtypes.to_onnx(dtype := x.dtype.to_real())
         example, pair = example or Example.of(x), (2,) * x.is_complex()
-        dims = [None if axis in axes else size for axis, size in enumerate(example.shape)]
+        dims: list[Any] = [None if axis in axes else size for axis, size in enumerate(example.shape)]
         value = self.builder.input(dtype, (*dims, *pair), name)
-        for axis in sorted(axes):  # type: ignore[type-var]
-            dims[axis] = self._dimension(value.size(axis), f"{name}_dim{axis}", example.shape[axis], axes[axis])  # type: ignore
+        for axis in sorted(axes):
+            dims[axis] = self._dimension(
+                value.size(axis), f"{name}_dim{axis}", example.shape[axis], axes[axis]
+            )
         value.dims = value.declared_dims = (*dims, *pair)
         traced = self.tracer.tensor(from_pair(value) if pair else value, example, Depends.VALUES, device)
         traced.cell.is_given = True
         self.cells[name] = traced.cell, traced.cell.value
+        if torch.overrides.has_torch_function_unary(x):  # a subclass keeps its behaviour and its attributes
+            traced = traced.as_subclass(type(x))
+            self.tracer.forget_steps(-1)
+            traced.__dict__.update(vars(x) | vars(traced))
         return traced
 
     def _dimension(self, size: Value, label: str, hint: int, dim: Any) -> Any:
@@ -112,9 +122,13 @@ class Capture:
             self._named[name, hint] = size
         least, most = (getattr(dim, end, None) for end in ("min", "max"))
         most = most if isinstance(most, int) and most < 2**62 else None
-        if not (least or 0) <= hint <= (hint if most is None else most) and (hint > 1 or most is not None and hint > most):
+        if not (least or 0) <= hint <= (hint if most is None else most) and (
+            hint > 1 or (most is not None and hint > most)
+        ):
             raise ValueError(f"{size.symbol} is {hint} in the example, which is outside its declared range")
-        self.tracer.questions.dimensions.append(Dimension(size, dimension_hint_kind(dim) == "AUTO" or dim is None, least or 0, most))
+        self.tracer.questions.dimensions.append(
+            Dimension(size, dimension_hint_kind(dim) == "AUTO" or dim is None, least or 0, most)
+        )
         return size
 
     def value_of(self, y: Any) -> Value:
@@ -141,7 +155,7 @@ class Capture:
             self.outputs.append((f"{name}.updated", after))
 
     def add_state(self, name: str, before: Value, after: Value) -> None:
-        """What the model keeps from call to call: an input with its present value as the default, and an output."""
+        """It becomes an input whose default is its present value, and an output."""
         if after is not before:
             self.builder.root.inputs.append(at_boundary(before))
             self.outputs.append((f"{name}.updated", after))

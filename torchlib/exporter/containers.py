@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import enum
+import operator
 import sys
 import types
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
@@ -35,7 +36,12 @@ def is_plain_object(x: Any) -> bool:
 
 
 def _attributes(x: Any) -> dict[str, Any]:
-    slots = (name for kind in type(x).__mro__ for name, slot in vars(kind).items() if type(slot) is types.MemberDescriptorType)
+    slots = (
+        name
+        for kind in type(x).__mro__
+        for name, slot in vars(kind).items()
+        if type(slot) is types.MemberDescriptorType
+    )
     return {**getattr(x, "__dict__", {}), **{name: getattr(x, name) for name in slots if hasattr(x, name)}}
 
 
@@ -52,18 +58,23 @@ def children(x: Any) -> dict[Any, Any] | None:
     return {Attribute(name): child for name, child in _attributes(x).items()} if is_plain_object(x) else None
 
 
-def _with_children(x: Any, new: list[Any]) -> Any:
+def _with_children(x: Any, new: list[Any], blank: Any) -> Any:
+    result: Any
     if isinstance(x, Mapping):
         result = copy.copy(x) if isinstance(x, MutableMapping) else {}
         for key, child in zip(x, new):
             result[key] = child
     elif isinstance(x, list | tuple):
-        result = type(x)(*new) if pytree.is_namedtuple_instance(x) else (tuple if type(x) is torch.Size else type(x))(new)
+        result = (
+            type(x)(*new)
+            if pytree.is_namedtuple_instance(x)
+            else (tuple if type(x) is torch.Size else type(x))(new)
+        )
     elif type(x) in pytree.SUPPORTED_NODES and not dataclasses.is_dataclass(x):
         node = pytree.SUPPORTED_NODES[type(x)]
         result = node.unflatten_fn(new, node.flatten_fn(x)[1])
     else:
-        result = copy.copy(x)
+        result = copy.copy(x) if blank is None else blank
         for name, child in zip(children(x) or (), new):
             object.__setattr__(result, str(name), child)
     return result
@@ -78,15 +89,24 @@ def leaves(x: Any, path: Path = (), inside: tuple[int, ...] = ()) -> Iterator[tu
             yield from leaves(child, (*path, key), (*inside, id(x)))
 
 
-def replaced(x: Any, replace: Callable[[Path, Any], Any], path: Path = (), inside: tuple[int, ...] = ()) -> Any:
-    """`x` with `replace(path, leaf)` for each leaf. Containers in which something changes are copies."""
-    found = None if isinstance(x, torch.Tensor) else children(x)
-    if found is None:
-        return replace(path, x)
-    if id(x) in inside:
-        return x
-    new = [replaced(child, replace, (*path, key), (*inside, id(x))) for key, child in found.items()]
-    return x if all(a is b for a, b in zip(new, found.values())) else _with_children(x, new)
+def replaced(whole: Any, replace: Callable[[Path, Any], Any]) -> Any:
+    """`whole` with `replace(path, leaf)` for each leaf. Containers in which something changes are copies."""
+    owners: dict[int, Any] = {}  # the copies of the objects that something inside them refers back to
+
+    def visit(x: Any, path: Path, inside: tuple[int, ...]) -> Any:
+        found = None if isinstance(x, torch.Tensor) else children(x)
+        if found is None:
+            return replace(path, x)
+        if id(x) in inside:
+            return owners.setdefault(id(x), copy.copy(x))
+        new = [visit(child, (*path, key), (*inside, id(x))) for key, child in found.items()]
+        return (
+            x
+            if all(map(operator.is_, new, found.values()))
+            else _with_children(x, new, owners.pop(id(x), None))
+        )
+
+    return visit(whole, (), ())
 
 
 def is_in_object(path: Path) -> bool:
@@ -96,4 +116,8 @@ def is_in_object(path: Path) -> bool:
 def results(returned: Any) -> list[tuple[Path, Any]]:
     """What becomes an output: each tensor and number, except for the plain numbers that objects hold."""
     is_number = lambda path, y: isinstance(y, int | float | complex) and not is_in_object(path)
-    return [(path, y) for path, y in leaves(returned) if isinstance(y, (torch.Tensor, *SYMBOLIC)) or is_number(path, y)]
+    return [
+        (path, y)
+        for path, y in leaves(returned)
+        if isinstance(y, (torch.Tensor, *SYMBOLIC)) or is_number(path, y)
+    ]

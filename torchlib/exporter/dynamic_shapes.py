@@ -11,7 +11,7 @@ from torchlib.exporter import containers
 from torchlib.exporter.containers import Path
 from torchlib.exporter.interface import Interface
 
-Axes = dict[int | None, Any]
+Axes = dict[Any, Any]
 """A name or a `Dim` for each dynamic axis of a tensor. For an int that is dynamic, the axis is None."""
 
 
@@ -25,10 +25,12 @@ def dynamic_inputs(interface: Interface, dynamic_shapes: Any) -> dict[Path, Axes
 
 
 def _by_parameter(interface: Interface, spec: Any) -> Any:
-    """The entries for `*args` and `**kwargs` may be grouped as in the signature, or stand among the others."""
+    """The entries for `*args` and `**kwargs` may be grouped, or stand among the others."""
     arguments, (rest, keywords) = interface.arguments, interface.variadic
     if isinstance(spec, Mapping):
-        loose = {name: spec[name] for name in spec if name in arguments.get(keywords, ()) and name not in arguments}
+        loose = {
+            name: spec[name] for name in spec if name in arguments.get(keywords, ()) and name not in arguments
+        }
         return {name: spec[name] for name in spec if name not in loose} | ({keywords: loose} if loose else {})
     if not isinstance(spec, list | tuple):
         return spec
@@ -37,7 +39,10 @@ def _by_parameter(interface: Interface, spec: Any) -> Any:
     if len(spec) != sum(counts) or (len(spec) == len(counts) and all(map(is_group, arguments, spec))):
         return spec
     entries = iter(spec)
-    return [[next(entries) for _ in x] if name in (rest, keywords) else next(entries) for name, x in arguments.items()]
+    return [
+        [next(entries) for _ in x] if name in (rest, keywords) else next(entries)
+        for name, x in arguments.items()
+    ]
 
 
 def _is_dim(spec: Any) -> bool:
@@ -65,7 +70,9 @@ def _match(spec: Any, x: Any, path: Path) -> Iterator[tuple[Path, Any, Any]]:
         yield from ((inner, y, spec) for inner, y in tensors)
     elif isinstance(spec, Mapping):
         if unknown := [key for key in spec if str(key) not in map(str, found)]:
-            raise ValueError(f"dynamic_shapes names {unknown}, which are not among {[*map(str, found)]} in {place}")
+            raise ValueError(
+                f"dynamic_shapes names {unknown}, which are not among {[*map(str, found)]} in {place}"
+            )
         for key, child in found.items():
             yield from _match(next((spec[k] for k in spec if str(k) == str(key)), None), child, (*path, key))
     elif is_object and len(entries := [*_flattened(spec)]) == len(tensors):
@@ -100,14 +107,22 @@ def _axes(name: str, x: Any, spec: Any) -> Axes:
 
 
 def from_dynamic_axes(
-    interface: Interface, dynamic_axes: Mapping[str, Any], input_names: Sequence[str], output_names: Sequence[str]
+    interface: Interface,
+    dynamic_axes: Mapping[str, Any],
+    input_names: Sequence[str],
+    output_names: Sequence[str],
 ) -> dict[Path, Axes]:
     """An input goes by its entry in `input_names`, or else by its default name."""
     tensors = [(path, x) for path, x in interface.leaves if torch.is_tensor(x)]
     names = [*input_names, *(interface.default_name(path) for path, _ in tensors[len(input_names) :])]
-    aliases = [name if name in dynamic_axes or at < len(input_names) else str(path[0]) for at, (name, (path, _)) in enumerate(zip(names, tensors))]
+    aliases = [
+        name if name in dynamic_axes or at < len(input_names) else str(path[0])
+        for at, (name, (path, _)) in enumerate(zip(names, tensors))
+    ]
     if unused := set(dynamic_axes) - {*aliases, *output_names}:
-        raise ValueError(f"dynamic_axes names {sorted(unused)}, which are not among the input and output names")
+        raise ValueError(
+            f"dynamic_axes names {sorted(unused)}, which are not among the input and output names"
+        )
     given = ((name, *tensor, dynamic_axes.get(name) or {}) for name, tensor in zip(aliases, tensors))
     return {
         path: _axes(name, x, axes if isinstance(axes, Mapping) else dict.fromkeys(axes, Dim.DYNAMIC))

@@ -9,13 +9,12 @@ import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 
-from torchlib._torch import as_python, guard_sources, pytree, untraced
+from torchlib._torch import as_python, guard_sources, pytree
 from torchlib.capture.fx.expressions import evaluate
 from torchlib.capture.fx.walk import example_of, hint, static, walk
 from torchlib.capture.origin import Origin
-from torchlib.capture.tracer.examples import Example
 from torchlib.capture.tracer.functions import NeedsSizesInCpp
-from torchlib.capture.tracer.numbers import SYMBOLIC, node_of
+from torchlib.capture.tracer.numbers import node_of
 from torchlib.errors import UnsupportedError
 from torchlib.exporter import naming, state
 from torchlib.exporter.capture import Capture, Options
@@ -29,11 +28,13 @@ _REASON = "torch.export assumed it"
 def _user_inputs(program: ExportedProgram) -> list[tuple[Any, Any]]:
     """The argument of each, and its symbolic example."""
     placeholders = zip(program.graph_signature.input_specs, program.graph.find_nodes(op="placeholder"))
-    return [(spec.arg, node.meta.get("val")) for spec, node in placeholders if spec.kind == InputKind.USER_INPUT]
+    return [
+        (spec.arg, node.meta.get("val")) for spec, node in placeholders if spec.kind == InputKind.USER_INPUT
+    ]
 
 
 def interface_of(program: ExportedProgram) -> Interface:
-    """Custom containers become lists, so that no user code runs. Lacking an example, tensors are without data."""
+    """Custom containers become lists, so that no user code runs. Without an example, tensors have no data."""
     inputs = _user_inputs(program)
     real = pytree.tree_leaves(program.example_inputs) if program.example_inputs else []
 
@@ -41,7 +42,7 @@ def interface_of(program: ExportedProgram) -> Interface:
         if isinstance(argument, ConstantArgument) or not isinstance(traced, torch.Tensor):
             return argument.value if isinstance(argument, ConstantArgument) else hint(traced)
         shape, given = tuple(map(hint, traced.shape)), real[at] if len(real) == len(inputs) else None
-        if torch.is_tensor(given) and (given.shape, given.dtype) == (shape, traced.dtype):
+        if isinstance(given, torch.Tensor) and (given.shape, given.dtype) == (shape, traced.dtype):
             return given
         return torch.empty(shape, dtype=traced.dtype, device="meta")
 
@@ -51,7 +52,11 @@ def interface_of(program: ExportedProgram) -> Interface:
         if structure.is_leaf():
             return next(remaining)
         children = [build(child) for child in structure.children()]
-        return dict(zip(structure.context, children)) if structure.type in (dict, pytree.OrderedDict) else children
+        return (
+            dict(zip(structure.context, children))
+            if structure.type in (dict, pytree.OrderedDict)
+            else children
+        )
 
     args, kwargs = build(program.call_spec.in_spec)
     names = (program.module_call_graph[0].signature.forward_arg_names or [])[: len(args)]
@@ -89,8 +94,12 @@ class _Walk:
                 continue
             interface.inputs.append(path)
             if isinstance(traced, torch.Tensor):
-                axes = {axis: _name(names.get(axis)) for axis, n in enumerate(traced.shape) if static(n) is None}
-                inputs[argument.name] = self.capture.declare(argument.name, x, axes, example_of(traced), traced.device)  # type: ignore[arg-type]
+                axes = {
+                    axis: _name(names.get(axis)) for axis, n in enumerate(traced.shape) if static(n) is None
+                }
+                inputs[argument.name] = self.capture.declare(
+                    argument.name, x, axes, example_of(traced), traced.device
+                )  # type: ignore[arg-type]
             else:
                 inputs[argument.name] = self.capture.declare(argument.name, x, {None: _name(names.get(None))})
         return inputs
@@ -102,10 +111,19 @@ class _Walk:
         held = {**program.constants, **program.state_dict}
         arguments = []
         for spec in program.graph_signature.input_specs:
-            arguments.append(self.inputs[spec.arg.name] if spec.kind == InputKind.USER_INPUT else held.get(spec.target))
+            arguments.append(
+                self.inputs[spec.arg.name] if spec.kind == InputKind.USER_INPUT else held.get(spec.target)
+            )
             if torch.is_tensor(arguments[-1]) and spec.kind != InputKind.USER_INPUT:
-                tracer.names.setdefault(id(arguments[-1]), (spec.target, spec.kind != InputKind.CONSTANT_TENSOR))
-        results = list(zip(program.graph_signature.output_specs, walk(tracer, self.symbols, program.graph_module, *arguments)))
+                tracer.names.setdefault(
+                    id(arguments[-1]), (spec.target, spec.kind != InputKind.CONSTANT_TENSOR)
+                )
+        results = list(
+            zip(
+                program.graph_signature.output_specs,
+                walk(tracer, self.symbols, program.graph_module, *arguments),
+            )
+        )
         returned = [(spec, y) for spec, y in results if spec.kind == OutputKind.USER_OUTPUT]
         keys = naming.output_keys(program.call_spec.out_spec)
         capture.add_outputs(
@@ -149,7 +167,9 @@ class _Walk:
             try:
                 self._assume(evaluate(guard, self._size_at))
             except (KeyError, AttributeError) as error:
-                raise UnsupportedError(f"the program assumes {guard}, which cannot be checked in ONNX") from error
+                raise UnsupportedError(
+                    f"the program assumes {guard}, which cannot be checked in ONNX"
+                ) from error
 
     def _size_at(self, text: str) -> Any:
         path, _, axis = text.partition(".size()")

@@ -48,7 +48,9 @@ def capture_module(
         try:
             capture = _trace(module, interface, dynamic, options, way)
         except NeedsSizesInCpp as need:
-            return trace(dataclasses.replace(way, gives_cpp_sizes=True, has_generic_scan=need.is_in_generic_scan))
+            return trace(
+                dataclasses.replace(way, gives_cpp_sizes=True, has_generic_scan=need.is_in_generic_scan)
+            )
         except state.NewState as found:
             return trace(dataclasses.replace(way, state=way.state | found.ids))
         return capture, way
@@ -71,10 +73,15 @@ def _fingerprint(capture: Capture) -> Any:
 def _trace(
     module: torch.nn.Module, interface: Interface, dynamic: Mapping[Path, Axes], options: Options, way: _Way
 ) -> Capture:
-    capture, snapshot = Capture(interface, options, way.gives_cpp_sizes), Snapshot(module, interface.arguments)
+    capture, snapshot = (
+        Capture(interface, options, way.gives_cpp_sizes),
+        Snapshot(module, interface.arguments),
+    )
     tracer = capture.tracer
     tracer.locator, tracer.questions.spelling = Locator(snapshot.modules), way.spelling
-    tracer.names = {key: (name, is_weight or key in way.state) for key, (name, is_weight) in snapshot.tensors.items()}
+    tracer.names = {
+        key: (name, is_weight or key in way.state) for key, (name, is_weight) in snapshot.tensors.items()
+    }
     with capture.builder.active(), tracer.active(), contextlib.ExitStack() as cleanup:
         cleanup.callback(snapshot.restore)
         if way.has_generic_scan:
@@ -90,7 +97,9 @@ def _trace(
         def run() -> None:
             results = containers.results(unwrapped(module)(*args, **kwargs))
             is_keyed = lambda path: any(isinstance(key, Name) for key in path)
-            capture.add_outputs([(".".join(map(str, path)) if is_keyed(path) else None, y) for path, y in results])
+            capture.add_outputs(
+                [(".".join(map(str, path)) if is_keyed(path) else None, y) for path, y in results]
+            )
             state.add_updated_inputs(capture, inputs, dict(containers.leaves(arguments)))
             state.add_model_state(capture, snapshot)
 

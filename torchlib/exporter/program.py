@@ -40,7 +40,9 @@ def assemble(capture: Capture) -> tuple[ir.Model, Lowering]:
         close_scope(root.outputs)
         if options.bakes_weights:
             bake_weights(root)
-    for value, name in zip(root.inputs, naming.input_names([x.name for x in root.inputs], options.input_names)):
+    for value, name in zip(
+        root.inputs, naming.input_names([x.name for x in root.inputs], options.input_names)
+    ):
         value.name = name
     taken = [x.name or "" for x in root.inputs]
     naming.check_output_names(options.output_names, len(capture.outputs), taken)
@@ -58,13 +60,17 @@ def assemble(capture: Capture) -> tuple[ir.Model, Lowering]:
         graph.register_initializer(initializer)
     graph.opset_imports.update({"": options.opset, **builder.domains})
     ir_version = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", options.opset)])
-    return ir.Model(graph, ir_version=ir_version, producer_name="torchlib", producer_version=__version__), lowering
+    return ir.Model(
+        graph, ir_version=ir_version, producer_name="torchlib", producer_version=__version__
+    ), lowering
 
 
 def assumptions_in(scope: Scope, lowering: Lowering) -> Iterator[Assumption]:
     for node in scope.nodes:
         if node.assumption and id(node.outputs[0]) in lowering.values:
-            yield Assumption(node.assumption[0], node.origin.source if node.origin else "", node.assumption[1])
+            yield Assumption(
+                node.assumption[0], node.origin.source if node.origin else "", node.assumption[1]
+            )
         for body in node.attributes.values():
             if isinstance(body, Scope):
                 yield from assumptions_in(body, lowering)

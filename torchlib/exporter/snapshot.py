@@ -1,6 +1,7 @@
 """What a model and its inputs hold, so that whatever `forward` changes can be found and put back."""
 
 import collections
+import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -29,6 +30,7 @@ class Snapshot:
         self.tensors: dict[int, tuple[str, bool]] = {}
         """By id, each tensor's name and whether it is a parameter or a buffer."""
         self._saved: list[tuple[str, Any, Any]] = []
+        self._empty: list[dict[Any, Any]] = []
         self._seen: set[int] = set()
         self._visit(model, "", 0, False)
         self._of_model = len(self._saved)
@@ -40,9 +42,9 @@ class Snapshot:
         if isinstance(x, torch.Tensor):
             if id(x) not in self.tensors or (is_weight and not self.tensors[id(x)][1]):
                 self.tensors[id(x)] = name, is_weight
-                self._save(inner_tensors(x), name, depth, is_weight) if hasattr(x, "__tensor_flatten__") else None
-        elif id(x) in self._seen:
-            return
+                self._save(inner_tensors(x), name, depth, is_weight) if hasattr(
+                    x, "__tensor_flatten__"
+                ) else None
         elif isinstance(x, torch.nn.Module):
             self.modules[id(x)] = name
             self._seen.add(id(x))
@@ -61,11 +63,9 @@ class Snapshot:
         self._seen.add(id(container))
         self._saved.append((name, container, contents := _contents(container)))
         for key, child in contents.items():
-            if type(child) in _SIMPLE:
-                continue
-            if type(child) is collections.OrderedDict and not child:  # a module has a dozen tables of hooks
-                self._saved.append((f"{name}.{key}", child, {}))
-            else:
+            if type(child) is collections.OrderedDict and not child and "_hooks" in str(key):
+                self._empty.append(child)  # a module has a dozen of these
+            elif type(child) not in _SIMPLE and id(child) not in self._seen:
                 self._visit(child, f"{name}.{key}" if name else str(key), depth, is_weight)
 
     def changes(self) -> Iterator[Change]:
@@ -78,6 +78,8 @@ class Snapshot:
                         yield Change(f"{name}.{key}".lstrip("."), old, new)
 
     def restore(self) -> None:
+        for hooks in filter(None, self._empty):
+            hooks.clear()
         for _, container, before in self._saved:
             if _has_changed(container, before):
                 container.clear()
@@ -94,8 +96,6 @@ def _contents(container: Any) -> dict[Any, Any]:
 def _has_changed(container: Any, before: dict[Any, Any]) -> bool:
     if len(container) != len(before):
         return True
-    if not before:
-        return False
-    if isinstance(container, dict):
-        return any(container.get(key, ABSENT) is not x for key, x in before.items())
-    return any(a is not b for a, b in zip(container, before.values()))
+    is_dict = isinstance(container, dict)
+    now = container.values() if is_dict else container
+    return any(map(operator.is_not, now, before.values())) or (is_dict and container.keys() != before.keys())

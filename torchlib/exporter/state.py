@@ -6,12 +6,10 @@ from typing import Any
 import torch
 
 from torchlib._torch import untraced
-from torchlib.capture.tracer.tensor import Traced
 from torchlib.exporter import containers
 from torchlib.exporter.capture import Capture
 from torchlib.exporter.containers import Path
 from torchlib.exporter.snapshot import Snapshot
-from torchlib.graph.tensors import at_boundary
 from torchlib.graph.value import same_dims
 
 
@@ -23,7 +21,7 @@ class NewState(BaseException):  # not an Exception, which would count as the mod
 
 
 def add_updated_inputs(capture: Capture, inputs: Mapping[Any, Any], now: Mapping[Path, Any]) -> None:
-    """An input is updated by a write to it, or when the object that holds it, such as a cache, replaces it."""
+    """An input is updated by a write, or when the object that holds it, such as a cache, replaces it."""
     tensors = ((path, x) for path, x in inputs.items() if isinstance(x, torch.Tensor))
     for (name, (cell, _)), (path, x) in zip(capture.cells.items(), tensors):
         replacement = now.get(path, x) if containers.is_in_object(path) else x
@@ -39,20 +37,26 @@ def add_model_state(capture: Capture, snapshot: Snapshot | None) -> None:
     tracer = capture.tracer
     changes = snapshot.changes() if snapshot else ()
     replaced = {id(change.before): change for change in changes if id(change.before) in tracer.held}
-    changed = {key: held for key, held in tracer.held.items() if key in replaced or held[1].version or held[1].doubts}
+    changed = {
+        key: held for key, held in tracer.held.items() if key in replaced or held[1].version or held[1].doubts
+    }
     with untraced():
-        after = {key: tracer.read(cell) for key, (_, cell) in changed.items()}
+        after: dict[int, Any] = {key: tracer.read(cell) for key, (_, cell) in changed.items()}
     for key, change in replaced.items():
         after[key] = capture.value_of(change.after) if torch.is_tensor(change.after) else None
     state = {key: held for key, held in changed.items() if after[key] is not held[1].first}
-    if constants := frozenset(key for key in state if key in tracer.names and not tracer.names[key][1]):
-        if snapshot:
-            raise NewState(constants)
+    constants = frozenset(key for key in state if key in tracer.names and not tracer.names[key][1])
+    if constants and snapshot:
+        raise NewState(constants)
     for key in sorted(state, key=lambda key: [*tracer.names, key].index(key)):
         before, (name, is_weight) = state[key][1].first, tracer.names.get(key, ("a tensor", False))
         if not is_weight:
             tracer.block(f"it writes to {name}, which is not one of its buffers", "Register it as a buffer.")
-        elif after[key] is None or after[key].dtype != before.dtype or not same_dims(after[key].dims, before.dims):
+        elif (
+            after[key] is None
+            or after[key].dtype != before.dtype
+            or not same_dims(after[key].dims, before.dims)
+        ):
             tracer.block(
                 f"it reads its attribute {name}, a {before}, and replaces it with {after[key]}",
                 "State must keep its dtype and shape. Pass it in and return it instead.",

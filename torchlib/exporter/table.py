@@ -111,7 +111,9 @@ def _translate_for_stock(op: Any, target: str, args: Any, kwargs: Any) -> Any:
     recorder = onnxscript.evaluator.default()
     local, tracer, adopted = Builder(recorder.opset.version, target), Tracer(), []
     local.streams = _STREAMS
-    sizes: dict[Any, Value] = {}  # by PyTorch's expression, so that sizes that it knows to be equal are one value
+    sizes: dict[
+        Any, Value
+    ] = {}  # by PyTorch's expression, so that sizes that it knows to be equal are one value
 
     def adopt(x: Any) -> Any:
         if not isinstance(x, ir.Value):

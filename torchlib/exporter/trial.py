@@ -33,7 +33,9 @@ def try_out(program: Program, module: torch.nn.Module, args: Any, kwargs: Any) -
     sizes = {name: tensors[path].shape[axis] for path, names in axes.items() for axis, name in names.items()}
     untried = set(sizes)
     for changed in _other_sizes(sizes, untried):
-        resize = lambda path, x, to=changed: _resize(x, {a: to[n] for a, n in axes.get(path, {}).items() if n in to})
+        resize = lambda path, x, to=changed: _resize(
+            x, {a: to[n] for a, n in axes.get(path, {}).items() if n in to}
+        )
         _, other_args, other_kwargs = example.call_with(resize)
         try:
             expected = _eager(program, module, other_args, other_kwargs)

@@ -87,7 +87,9 @@ def _traced_calls(program: Program, args: Any, kwargs: Any) -> _Calls:
         raise ValueError(f"the model takes {len(tracer.inputs)} inputs, not {len(feeds)}")
     replay = Replay(zip((traced for traced, _ in tracer.inputs), feeds), tracer.is_written)
     parts = lambda value: [program.lowered.get(id(y)) for y in getattr(value, "parts", [value])]
-    return _Calls(tracer.steps, replay, feeds, capture.returned, {s: [*map(parts, s.values)] for s in tracer.steps})
+    return _Calls(
+        tracer.steps, replay, feeds, capture.returned, {s: [*map(parts, s.values)] for s in tracer.steps}
+    )
 
 
 def _fx_calls(program: torch.onnx.ONNXProgram, args: Any, kwargs: Any) -> _Calls:
@@ -101,7 +103,9 @@ def _fx_calls(program: torch.onnx.ONNXProgram, args: Any, kwargs: Any) -> _Calls
     given = iter((dict(interface.leaves) | dict(zip(interface.inputs, feeds))).values())
     held, replay = {**exported.constants, **exported.state_dict}, Replay((), lambda _: True)
     for spec, node in zip(exported.graph_signature.input_specs, exported.graph.find_nodes(op="placeholder")):
-        replay.bind(node, replay.real(next(given) if spec.kind == InputKind.USER_INPUT else held.get(spec.target)))
+        replay.bind(
+            node, replay.real(next(given) if spec.kind == InputKind.USER_INPUT else held.get(spec.target))
+        )
     for node in exported.graph.find_nodes(op="get_attr"):
         replay.bind(node, operator.attrgetter(node.target)(exported.graph_module))
     maker = lambda node: node.args[0] if node.target is operator.getitem else node
@@ -156,7 +160,8 @@ def _observe(program: torch.onnx.ONNXProgram, calls: _Calls) -> tuple[Any, dict[
             graph.outputs.pop()
     join = lambda parts: torch.stack([*map(actual.get, parts)], -1) if parts[1:] else actual[parts[0]]
     observed = {
-        step: [join(parts) if is_there(parts) else None for parts in results] for step, results in calls.lowered.items()
+        step: [join(parts) if is_there(parts) else None for parts in results]
+        for step, results in calls.lowered.items()
     }
     return [actual[output] for output in outputs], observed
 

@@ -72,7 +72,9 @@ class Formula:
 
     @property
     def symbols(self) -> list[Symbol]:
-        found = ([a] if isinstance(a, Symbol) else [s for f in a.operands for s in f.symbols] for a in self.atoms)
+        found = (
+            [a] if isinstance(a, Symbol) else [s for f in a.operands for s in f.symbols] for a in self.atoms
+        )
         return list(dict.fromkeys(symbol for symbols in found for symbol in symbols))
 
     @property
@@ -84,9 +86,11 @@ class Formula:
     def in_example(self) -> int | None:
         """None if some symbol's example is not known."""
 
-        def of_atom(atom: Atom) -> Any:
-            a, *b = [operand.in_example() for operand in atom.operands] or [atom.example]  # type: ignore[attr-defined]
-            return None if a is None else a // b[0] if b else max(a, 0) if atom.operands else a
+        def of_atom(atom: Any) -> Any:
+            if not atom.operands:
+                return atom.example
+            a, *b = (operand.in_example() for operand in atom.operands)
+            return a // b[0] if b else max(a, 0)
 
         try:
             return sum(math.prod(map(of_atom, term), start=factor) for term, factor in self.key)
@@ -260,7 +264,9 @@ class Facts:
 
     def reduce(self, formula: Formula) -> Formula:
         """Without the atoms that are known to equal something else."""
-        return Facts().substitute(formula, self.equals) if self.equals else formula
+        if self.equals and formula not in self._reduced:
+            self._reduced[formula] = Facts().substitute(formula, self.equals)
+        return self._reduced.get(formula, formula)
 
     def is_negative(self, formula: Formula) -> bool | None:
         """None if it can't be told."""
@@ -282,9 +288,15 @@ class Facts:
     def _signs(self) -> dict[Formula, bool | None]:
         return {}
 
+    @functools.cached_property
+    def _reduced(self) -> dict[Formula, Formula]:
+        return {}
+
     def _proves(self, formula: Formula, depth: int) -> bool:
         """Whether `formula >= 0`. Each step puts a bound of an atom in its place."""
-        if self.interval(formula)[0] >= 0 or any(self.interval(formula - f)[0] >= 0 for f in self.not_negative):
+        if self.interval(formula)[0] >= 0 or any(
+            self.interval(formula - f)[0] >= 0 for f in self.not_negative
+        ):
             return True
         for atom in sorted(formula.atoms, key=len, reverse=True) if depth else ():
             if not atom.operands or not (parts := formula.split(atom)):

@@ -51,7 +51,9 @@ def check_at_an_input() -> None:
     for node in root.nodes:
         reads_shape = node.op_type == "Shape" and node.inputs[0].node is None  # type: ignore[union-attr]
         has_body = any(isinstance(given, Scope) for given in node.attributes.values())
-        if reads_shape or not (has_body or any(x is not None and x.const is None and id(x) not in early for x in node.inputs)):
+        if reads_shape or not (
+            has_body or any(x is not None and x.const is None and id(x) not in early for x in node.inputs)
+        ):
             early.update(map(id, node.outputs))
     uses, late = count_uses(root), [node for node in root.nodes if id(node.outputs[0]) not in early]
     read = {id(x) for node in late if node.is_needed(uses) for x in node.inputs}

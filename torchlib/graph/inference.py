@@ -41,7 +41,9 @@ def infer(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], count
         return [Type(attributes.get("to", dtype), broadcast_dims(*(x.dims for x in inputs)))]
     if all(x is None or (x.dims is not None and not x.is_sequence) for x in inputs):
         if op_type in RULES and (dims := RULES[op_type](*inputs, **attributes)) is not None:
-            return [Type(dtype, dims) for dtype in (inputs[0].dtype, torch.int64)[:count]]  # MaxPool's indices
+            return [
+                Type(dtype, dims) for dtype in (inputs[0].dtype, torch.int64)[:count]
+            ]  # MaxPool's indices
         if op_type == "Split" and (pieces := split_dims(*inputs, **attributes)):
             return [Type(inputs[0].dtype, dims) for dims in pieces]
     types = _ask_onnx(op_type, inputs, attributes, count)

@@ -120,7 +120,9 @@ class Lowering:
     def _declare(self, x: Value, name: str) -> ir.Value:
         kind: Any = None if x.dtype is None else ir.TensorType(dtypes.to_onnx(x.dtype))
         dims = x.declared_dims or x.dims
-        shape = None if dims is None else ir.Shape([self._size(d) if isinstance(d, Value) else d for d in dims])
+        shape = (
+            None if dims is None else ir.Shape([self._size(d) if isinstance(d, Value) else d for d in dims])
+        )
         value = self.values[id(x)] = self.make_value(
             name=name, type=ir.SequenceType(kind) if x.is_sequence else kind, shape=shape
         )

@@ -82,7 +82,9 @@ def _quotient(above: Sequence[Any], below: Sequence[Any]) -> Any:
         return left[0]
 
     def divide(*formulas: Formula) -> Formula | None:
-        top, bottom = (math.prod(f, start=Formula.of(1)) for f in (formulas[: len(left)], formulas[len(left) :]))
+        top, bottom = (
+            math.prod(f, start=Formula.of(1)) for f in (formulas[: len(left)], formulas[len(left) :])
+        )
         return exact_quotient(top, bottom) or (floor_divide(top, bottom) if bottom.terms else None)
 
     return _derive(divide, *left, *right)

@@ -16,7 +16,9 @@ def const(data: Any, dtype: torch.dtype | None = None) -> Value:
 
 def cast(x: Any, dtype: torch.dtype) -> Value:
     """A value or a Python number as `dtype`."""
-    return op.Cast(x, to=dtype) if isinstance(x, Value) else const(x, dtype)
+    if not isinstance(x, Value):
+        return const(x, dtype)
+    return x if x.dtype == dtype else op.Cast(x, to=dtype)
 
 
 def at_least(x: Value, dtype: torch.dtype) -> Value:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -79,7 +80,10 @@ def fingerprint(scope: Scope, outputs: Sequence[Value], known: dict[int, int] | 
         if isinstance(x, Complex):
             return of(x.real), of(x.imag)
         if isinstance(x, Value):
-            return known.get(id(x)) or (x.dtype, x.name if x.const is None else (x.const.shape, x.const.tobytes()))
+            return known.get(id(x)) or (
+                x.dtype,
+                x.name if x.const is None else (x.const.shape, x.const.tobytes()),
+            )
         return fingerprint(x, x.outputs, known) if isinstance(x, Scope) else repr(x)
 
     known.update((id(x), hash((at, x.name))) for at, x in enumerate(scope.inputs))
@@ -121,7 +125,7 @@ class Value:
     """What this size or whole number is, in terms of others."""
     _hint: int | None = None
     declared_dims: Dims | None = None
-    """The dims for the file, if `dims` has since learned from a check. A runtime would fold that check away."""
+    """The file's dims, if `dims` has learned from a check: with those, a runtime would fold it away."""
     is_sequence: bool = False
     foreign: Any = None
     """The `onnx_ir` value that this stands for, in a graph that another exporter builds."""
@@ -129,7 +133,7 @@ class Value:
     def __init__(self, dtype: torch.dtype, dims: Dims | None, scope: Scope) -> None:
         self.dtype, self.dims, self.scope = dtype, dims, scope
 
-    @property
+    @functools.cached_property
     def symbol(self) -> str | None:
         """What the saved model calls this size."""
         return None if self.formula is None else str(self.formula)
@@ -147,6 +151,15 @@ class Value:
         for atom in self.formula.atoms[:1] if self.formula is not None else ():
             if isinstance(atom, Symbol) and self.formula == Formula.of(atom):
                 atom.example = size
+
+    @property
+    def hints(self) -> tuple[int | None, ...] | None:
+        """The example's shape, as far as it is known."""
+        return (
+            None
+            if self.dims is None
+            else tuple([size.hint if isinstance(size, Value) else size for size in self.dims])
+        )
 
     @property
     def rank(self) -> int:

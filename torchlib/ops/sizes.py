@@ -95,7 +95,11 @@ def aten_is_same_size(self: Value, other: Value) -> Scalar:
 
 @torch_op("aten::equal", trace_only=True)
 def aten_equal(self: Value, other: Value) -> Scalar:
-    return branch(aten_is_same_size(self, other), lambda: aten.all(aten.eq.Tensor(self, other)), lambda: op.Identity(False))
+    return branch(
+        aten_is_same_size(self, other),
+        lambda: aten.all(aten.eq.Tensor(self, other)),
+        lambda: op.Identity(False),
+    )
 
 
 @torch_op("operator::ne")

@@ -59,7 +59,8 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--exporter",
         choices=EXPORTERS,
-        help="program is torchlib on an ExportedProgram; table and stock are torch.onnx.export with and without our table",
+        help="program is torchlib on an ExportedProgram; "
+        "table and stock are torch.onnx.export with and without our table",
     )
     add("--runtime", choices=RUNTIMES, help="reference is ONNX's evaluator")
     add("--opset", type=_positive)

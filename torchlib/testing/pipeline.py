@@ -43,7 +43,10 @@ def inputs(samples: Sequence[Sample]) -> tuple[torch.Tensor, ...]:
 
 def _dynamic_shapes(samples: Sequence[Sample], smallest: int = 0) -> Any:
     tensors = inputs(samples)
-    axes = [{axis: torch.export.Dim.AUTO for axis, size in enumerate(x.shape) if size >= smallest} for x in tensors]
+    axes = [
+        {axis: torch.export.Dim.AUTO for axis, size in enumerate(x.shape) if size >= smallest}
+        for x in tensors
+    ]
     return (tuple(axes),) if tensors else None
 
 
@@ -68,7 +71,7 @@ def admits(program: torch.export.ExportedProgram, sample: Sample) -> bool:
 
 
 def declines(program: Any, tensors: Sequence[torch.Tensor]) -> bool:
-    """Whether a check that `program.assumptions` lists fails for these inputs. Some other node may fail first."""
+    """Whether a check that `program.assumptions` lists fails for these inputs. Other nodes may fail first."""
     for node in program.model.graph if program.assumptions else ():
         if (node.name or "").startswith(CHECK_FAILED):
             model = program.model.clone()
@@ -93,7 +96,9 @@ def export(
     with dispatcher.recording() as used:
         if program is None:
             shapes = _dynamic_shapes(samples) if dynamic else None
-            exported = torchlib.export(Calls(samples), inputs(samples), dynamic_shapes=shapes, **options, **target)
+            exported = torchlib.export(
+                Calls(samples), inputs(samples), dynamic_shapes=shapes, **options, **target
+            )
         elif settings.exporter == "program":
             exported = torchlib.export(program, (), **options, **target)
         else:

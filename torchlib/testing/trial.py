@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -160,13 +160,16 @@ class Trial:
         except Mismatch as mismatch:
             raise _Failure(Outcome.WRONG, str(mismatch)) from None
 
-    def _check_other_sizes(self, example: Reference, exported: torch.onnx.ONNXProgram, model: pipeline.Model) -> int:
+    def _check_other_sizes(
+        self, example: Reference, exported: torch.onnx.ONNXProgram, model: pipeline.Model
+    ) -> int:
         """How many matched. The model may decline a size, but not every other size of an axis."""
         sample, sizes = example.sample, resizing.sizes_of(example.sample)
         # Captured afresh: an exporter that bakes in a size narrows the constraints of the first capture.
         untouched = functools.cache(lambda: pipeline.capture([sample], dynamic=True))
-        matched, free, errors, declined = 0, set(), [], []
-        for reference in self._at_other_sizes(sample):
+        matched, free, errors, declined = 0, set[resizing.Axis](), list[Any](), list[Any]()
+        last_chance = itertools.takewhile(lambda _: declined, self._at_other_sizes(sample, resizing.ONE_MORE))
+        for reference in itertools.chain(self._at_other_sizes(sample, resizing.CHANGES), last_chance):
             resized = reference.sample
             changed = {axis for axis, size in resizing.sizes_of(resized).items() if size != sizes[axis]}
             self._keep(exported, reference)
@@ -186,19 +189,21 @@ class Trial:
                     errors.append((failure, reference))
                 elif _has_same_ranks(reference, example) and all(x.numel() for x in resized.tensors):
                     declined.append((failure, reference, changed))
-        for failure, reference, changed in declined:
-            tried = lambda axis: {resizing.sizes_of(other.sample)[axis] for _, other, axes in declined if axis in axes}
+        for refusal, reference, changed in declined:
+            tried = lambda axis: {
+                resizing.sizes_of(other.sample)[axis] for _, other, axes in declined if axis in axes
+            }
             if not changed & free and any(len(tried(axis)) > 1 for axis in changed):
-                failure.message = f"a dimension has become static: {failure.message}"
-                errors.append((failure, reference))
+                refusal.message = f"a dimension has become static: {refusal.message}"
+                errors.append((refusal, reference))
         if errors:
             self._keep(exported, errors[0][1])
             raise errors[0][0]
         return matched
 
-    def _at_other_sizes(self, sample: Sample) -> Iterator[Reference]:
+    def _at_other_sizes(self, sample: Sample, changes: Any) -> Iterator[Reference]:
         drawing.seed_all(self.settings.seed)
-        for candidate in list(resizing.other_sizes(sample)):
+        for candidate in list(resizing.other_sizes(sample, changes)):
             try:
                 resized: Sample | None = candidate
                 for repair in self.repairs:

@@ -66,7 +66,7 @@ def walk(tracer: Tracer, symbols: Mapping[str, Any], module: torch.fx.GraphModul
             if name_of(node.target) in _MISJUDGED:
                 count = node.meta["val"].size(0)
                 misjudged |= set() if static(count) is not None else count.node.expr.free_symbols
-            if type(result) is Traced and tracer.is_dynamic and torch.is_tensor(node.meta.get("val")):
+            if isinstance(result, Traced) and tracer.is_dynamic and torch.is_tensor(node.meta.get("val")):
                 _hold_to_the_trace(tracer, result, node.meta["val"].shape, symbols if reads_sizes else {})
     tracer.origin = outer
     return map_arg(module.graph.output_node().args[0], env.__getitem__)
@@ -79,7 +79,9 @@ def _asserts_bound(node: torch.fx.Node, symbols: set[Any]) -> bool:
     if not isinstance(condition, torch.SymBool):
         return False
     expression = condition.node.expr
-    return len(sides := expression.args) == 2 and any(a in symbols and b.is_number for a, b in (sides, sides[::-1]))
+    return len(sides := expression.args) == 2 and any(
+        a in symbols and b.is_number for a, b in (sides, sides[::-1])
+    )
 
 
 def _hold_to_the_trace(tracer: Tracer, x: Traced, traced: Any, symbols: Mapping[str, Any]) -> None:
@@ -91,5 +93,11 @@ def _hold_to_the_trace(tracer: Tracer, x: Traced, traced: Any, symbols: Mapping[
     for axis, (size, expected) in enumerate(zip(dims, traced) if len(dims) == len(traced) else ()):
         if isinstance(size, Value) and any(isinstance(atom, Positive) for atom in size.formula.atoms):  # type: ignore[union-attr]
             with contextlib.suppress(KeyError):
-                length = evaluate(as_python(expected.node.expr), symbols.__getitem__) if static(expected) is None else static(expected)
-                tracer.questions.assume(node_of(x.shape[axis] == length).value, "torch.export took it for granted")
+                length = (
+                    evaluate(as_python(expected.node.expr), symbols.__getitem__)
+                    if static(expected) is None
+                    else static(expected)
+                )
+                tracer.questions.assume(
+                    node_of(x.shape[axis] == length).value, "torch.export took it for granted"
+                )

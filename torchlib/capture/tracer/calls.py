@@ -14,7 +14,7 @@ from torchlib.capture.recording import Step
 from torchlib.capture.tracer import examples
 from torchlib.capture.tracer.examples import Example
 from torchlib.capture.tracer.numbers import SYMBOLIC, Depends, Number
-from torchlib.capture.tracer.tensor import Traced
+from torchlib.capture.tracer.tensor import Traced, device_of
 from torchlib.errors import DispatchError, StaticSizeError, UnsupportedError
 from torchlib.graph import sizes
 from torchlib.graph.value import Value
@@ -38,9 +38,9 @@ class Call:
         self.cells: list[Cell] = []
         self.operands: list[Value] = []
         self.numbers: list[Number] = []
-        self.depends: int = Depends.NOTHING
+        self.draws = examples.is_random(step.target, step.args, step.kwargs)
+        self.depends: int = Depends.VALUES if self.draws else Depends.NOTHING
         self.is_dynamic, self.is_row_major = False, True
-        self.is_repeatable = not examples.is_random(step.target, step.args, step.kwargs)
         self._fixed: dict[int, Any] = {}
 
     def read(self) -> None:
@@ -73,7 +73,7 @@ class Call:
         return Weak(value)
 
     def fix_numbers(self, error: UnsupportedError) -> bool:
-        """Hold at the example's whatever the translation needs to know at export. False if that is nothing."""
+        """Hold at the example's whatever the translation needs at export. False if that is nothing."""
         target, questions = self.step.target, self.tracer.questions
         reason, count = f"{name_of(target)} needs it at export", len(self._fixed)
         if isinstance(error, StaticSizeError):
@@ -83,7 +83,9 @@ class Call:
                     questions.answer(Number(size, size.hint, Depends.SIZES), reason)
             if sizes.facts() is before:
                 return False
-        elif isinstance(error, DispatchError) and overloads_of(name_of(target)) and "at run time" in str(error):
+        elif (
+            isinstance(error, DispatchError) and overloads_of(name_of(target)) and "at run time" in str(error)
+        ):
             wanted = [n for n in self.numbers if n.depends != Depends.VALUES]
             self._fixed.update((id(number), questions.answer(number, reason)) for number in wanted)
             if len(self._fixed) == count:
@@ -96,14 +98,14 @@ class Call:
     @property
     def device(self) -> torch.device:
         asked = (x for x in (*self.step.args, *self.step.kwargs.values()) if type(x) is torch.device)
-        held = (x.place if type(x) is Traced else x.device for x in self.tensors)
+        held = map(device_of, self.tensors)
         return next(asked, None) or next((device for device in held if device.type != "cpu"), _CPU)
 
     def _describe(self, x: Any) -> Any:
         if type(x) in _SIMPLE:
             return type(x), x
         if isinstance(x, torch.Tensor):
-            example = x.example if type(x) is Traced else Example.of(x)
+            example = x.example if isinstance(x, Traced) else Example.of(x)
             return Example(example.shape, example.strides, example.dtype)
         if isinstance(x, list | tuple):
             return list, *map(self._describe, x)
@@ -124,7 +126,7 @@ class Call:
         step = self.step
         args = tuple(map(self._describe, step.args))
         kwargs = tuple((name, self._describe(x)) for name, x in step.kwargs.items())
-        return examples.results_of(step.target, args, kwargs, elements, not self.is_repeatable, step.autocast)
+        return examples.results_of(step.target, args, kwargs, elements, self.draws, step.autocast)
 
     def really_expected(self, values: Any = None) -> Any:
         """The same by running the op, which raises what eager PyTorch would."""

@@ -1,7 +1,6 @@
 """Higher-order ops: `cond`, `while_loop`, `scan` and the like. Their functions are traced into subgraphs."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +10,9 @@ from torchlib._torch import pytree, untraced
 from torchlib.capture.recording import Block, Step
 from torchlib.capture.tracer.examples import Example
 from torchlib.capture.tracer.flex_attention import flex_attention
-from torchlib.capture.tracer.numbers import SYMBOLIC, Depends, Number, node_of, wrap
-from torchlib.capture.tracer.tensor import Traced
-from torchlib.errors import UnsupportedError
+from torchlib.capture.tracer.numbers import Depends, Number, node_of, wrap
 from torchlib.graph import sizes
-from torchlib.graph.context import builder, op
+from torchlib.graph.context import builder
 from torchlib.graph.control import branch, loop
 from torchlib.graph.tensors import cast, reshape
 from torchlib.graph.value import Value
@@ -97,7 +94,9 @@ def _cond(tracer: "Tracer", predicate: Any, then: Any, otherwise: Any, operands:
     return pytree.tree_map_only(torch.Tensor, torch.clone, chosen(*operands))
 
 
-def _while_loop(tracer: "Tracer", test: Any, body: Any, state: Sequence[Any], others: Sequence[Any], **_: Any) -> Any:
+def _while_loop(
+    tracer: "Tracer", test: Any, body: Any, state: Sequence[Any], others: Sequence[Any], **_: Any
+) -> Any:
     def eager(proceed: Any, step: Any, carried: Any) -> Any:
         while proceed(*carried)[0]:
             carried = step(*carried)
@@ -114,7 +113,9 @@ def _while_loop(tracer: "Tracer", test: Any, body: Any, state: Sequence[Any], ot
         return _finish(tracer, step, values, eager, condition.block, step.block, state)
 
 
-def _scan(tracer: "Tracer", body: Any, state: Any, xs: Any, additional_inputs: Sequence[Any], **_: Any) -> Any:
+def _scan(
+    tracer: "Tracer", body: Any, state: Any, xs: Any, additional_inputs: Sequence[Any], **_: Any
+) -> Any:
     def eager(step: Any, carried: Any, sequences: Any) -> Any:
         rows = []
         for row in zip(*sequences):
@@ -128,13 +129,17 @@ def _scan(tracer: "Tracer", body: Any, state: Any, xs: Any, additional_inputs: S
         sequences, step = [_value(tracer, x) for x in xs], _Function(tracer, body)
         values = loop(
             sequences[0].size(0),
-            lambda at, *carried: step.trace([*carried, *(x[at] for x in sequences)], first, *additional_inputs),
+            lambda at, *carried: step.trace(
+                [*carried, *(x[at] for x in sequences)], first, *additional_inputs
+            ),
             [_value(tracer, x) for x in state],
         )
         return _finish(tracer, step, values, eager, step.block, state, xs)
 
 
-def _associative_scan(tracer: "Tracer", combine: Any, xs: Sequence[Any], additional_inputs: Sequence[Any]) -> Any:
+def _associative_scan(
+    tracer: "Tracer", combine: Any, xs: Sequence[Any], additional_inputs: Sequence[Any]
+) -> Any:
     """In order, since `combine` is traced for one slice at a time."""
     structures = []
 
@@ -146,7 +151,9 @@ def _associative_scan(tracer: "Tracer", combine: Any, xs: Sequence[Any], additio
         return [torch.zeros_like(is_first), *totals, *totals]
 
     state = [xs[0].new_ones((), dtype=torch.bool), *(x[0] for x in xs)]
-    return pytree.tree_unflatten(_scan(tracer, step, state, xs, additional_inputs)[len(state) :], structures[0])
+    return pytree.tree_unflatten(
+        _scan(tracer, step, state, xs, additional_inputs)[len(state) :], structures[0]
+    )
 
 
 def _under_autocast(_tracer: "Tracer", *args: Any) -> Any:

@@ -7,6 +7,7 @@ more than a whole export. So where it is cheap, the real kernel runs on small st
 import contextlib
 import functools
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from torchlib._torch import schema_of, storage_id
 from torchlib.authoring.overload import arguments_of, name_of
 from torchlib.capture.aliasing import base_name
 
-_SMALL = 2**20
+_SMALL = 2**22
 """Up to this many elements, a real kernel is quicker than importing what a meta kernel needs."""
 _COPY_SIZES = {
     *("linear", "matmul", "mm", "bmm", "addmm", "baddbmm", "einsum", "scaled_dot_product_attention"),
@@ -51,6 +52,12 @@ class Example(NamedTuple):
             strides[axis], step = step, step * max(shape[axis], 1)
         return Example(tuple(shape), tuple(strides), dtype)
 
+    def admits(self, hints: Sequence[int | None] | None) -> bool:
+        """Whether it has these sizes, of which None stands for any."""
+        if hints is None or hints == self.shape:
+            return True
+        return len(hints) == len(self.shape) and all(a in (b, None) for a, b in zip(hints, self.shape))
+
     @property
     def order(self) -> list[int]:
         """The axes from the slowest in memory to the fastest."""
@@ -60,7 +67,9 @@ class Example(NamedTuple):
     def is_dense(self) -> bool:
         """Whether it has neither gaps nor overlaps."""
         dense = Example.dense(self.shape, self.dtype, self.order).strides
-        return not all(self.shape) or all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, dense))
+        return not all(self.shape) or all(
+            n == 1 or a == b for n, a, b in zip(self.shape, self.strides, dense)
+        )
 
     @property
     def is_row_major(self) -> bool:
@@ -78,7 +87,9 @@ Described = tuple[Any, ...]
 def is_random(target: Any, args: Sequence[Any], kwargs: Any) -> bool:
     if torch.Tag.nondeterministic_seeded not in getattr(target, "tags", ()):
         return False
-    arguments = arguments_of(name_of(target))  # dropout and attention carry the tag even when they drop nothing
+    arguments = arguments_of(
+        name_of(target)
+    )  # dropout and attention carry the tag even when they drop nothing
     settings = {a.name: a.default for a in arguments} | dict(zip((a.name for a in arguments), args)) | kwargs
     switches = ("dropout_p", "train", "training", *["dropout"] * ("num_layers" in settings))
     return all(settings.get(name, True) for name in switches)
@@ -115,7 +126,14 @@ def describe_results(results: Any, operands: Sequence[torch.Tensor]) -> Any:
     memory = storage_id(results)
     source = next((at for at, x in enumerate(operands) if storage_id(x) == memory), None)
     offset = 0 if source is None else results.storage_offset() - operands[source].storage_offset()
-    return Example(tuple(results.shape), results.stride(), results.dtype, offset, source, any(results is x for x in operands))
+    return Example(
+        tuple(results.shape),
+        results.stride(),
+        results.dtype,
+        offset,
+        source,
+        any(results is x for x in operands),
+    )
 
 
 def _run(function: Any, target: Any, args: Described, kwargs: Described, device: str, make: Any) -> Any:
@@ -152,14 +170,20 @@ def _in_miniature(target: Any, args: Described, kwargs: Described) -> Any:
 
     def shrink(example: Example) -> torch.Tensor:
         shape = [*map(label, example.shape)]
-        stored = Example.dense([n if step else min(n, 1) for n, step in zip(shape, example.strides)], example.dtype, example.order)
+        stored = Example.dense(
+            [n if step else min(n, 1) for n, step in zip(shape, example.strides)],
+            example.dtype,
+            example.order,
+        )
         return _on_cpu(int(is_pointwise(target)))(stored).expand(shape)
 
     def restore(result: Any) -> Any:
         if not isinstance(result, Example):
             return result and [*map(restore, result)]
         sizes = list(labels)
-        return Example.dense([sizes[n] for n in result.shape], result.dtype, result.order)._replace(source=result.source, is_source=result.is_source)
+        return Example.dense([sizes[n] for n in result.shape], result.dtype, result.order)._replace(
+            source=result.source, is_source=result.is_source
+        )
 
     if base_name(target) in ("layer_norm", "rms_norm"):
         args = (args[0], (list, *((int, label(size)) for _, size in args[1][1:])), *args[2:])
@@ -167,9 +191,13 @@ def _in_miniature(target: Any, args: Described, kwargs: Described) -> Any:
 
 
 def _convolution(target: Any) -> Callable[..., torch.Tensor]:
-    def results(x: torch.Tensor, kernel: torch.Tensor, bias: Any = None, *args: Any, **kwargs: Any) -> torch.Tensor:
+    def results(
+        x: torch.Tensor, kernel: torch.Tensor, bias: Any = None, *args: Any, **kwargs: Any
+    ) -> torch.Tensor:
         """A batch of nothing has the shape. As on the CPU, channels come last if they do in an operand."""
-        hollow = lambda y: y if y is None else torch.zeros((), dtype=y.dtype, device="cpu").expand(y.shape)
+        hollow: Any = lambda y: (
+            y if y is None else torch.zeros((), dtype=y.dtype, device="cpu").expand(y.shape)
+        )
         is_batched = x.dim() == kernel.dim()
         nothing = torch.empty([0, *x.shape[is_batched:]], dtype=x.dtype, device="cpu")
         y = target(nothing, hollow(kernel).contiguous(), hollow(bias), *args, **kwargs)
@@ -183,6 +211,18 @@ def _convolution(target: Any) -> Callable[..., torch.Tensor]:
     return results
 
 
+def _by_planes(target: Any) -> Callable[..., torch.Tensor]:
+    def results(x: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+        """Pooling and resizing treat all channels of all pictures alike, so a few are enough."""
+        few = Example.dense(
+            [*(min(size, 2) for size in x.shape[:2]), *x.shape[2:]], x.dtype, Example.of(x).order
+        )
+        y = target(_on_cpu(0)(few), *args, **kwargs)
+        return _on_meta(Example.dense([*x.shape[:2], *y.shape[2:]], y.dtype, Example.of(y).order))
+
+    return results
+
+
 def _recurrent(x: torch.Tensor, state: Any, *options: Any) -> tuple[torch.Tensor, ...]:
     """PyTorch would run the layer step by step."""
     *_, is_bidirectional, is_batch_first = options
@@ -192,14 +232,19 @@ def _recurrent(x: torch.Tensor, state: Any, *options: Any) -> tuple[torch.Tensor
     return steps.transpose(0, int(is_batch_first)), *(part.new_empty(part.shape) for part in parts)
 
 
-def _shortcut(target: Any) -> Callable[..., Any] | None:
-    name = name_of(target)
-    if name in ("aten::lstm.input", "aten::gru.input", "aten::rnn_tanh.input", "aten::rnn_relu.input"):
+def _shortcut(target: Any, operands: Sequence[Example]) -> Callable[..., Any] | None:
+    name = name_of(target).removeprefix("aten::")
+    if re.fullmatch(r"(lstm|gru|rnn_tanh|rnn_relu)\.input", name):
         return _recurrent
-    return _convolution(target) if base_name(target).removeprefix("conv_transpose").removeprefix("conv") in ("1d", "2d", "3d") else None
+    if re.match(r"conv(_transpose)?\dd", name):
+        return _convolution(target)
+    planar = re.match(r"((adaptive_)?(avg|max)_pool|upsample_[a-z]+)(\d)d(\.vec)?$", name)
+    return _by_planes(target) if planar and len(operands[0].shape) == 2 + int(planar[4]) else None
 
 
-def results_of(target: Any, args: Described, kwargs: Described, elements: float, draws: bool, autocast: Any) -> Any:
+def results_of(
+    target: Any, args: Described, kwargs: Described, elements: float, draws: bool, autocast: Any
+) -> Any:
     """An Example for each tensor that the call gives. None if only the real values can tell.
 
     `elements` is about how many the results hold, or infinite if the translation could not tell.
@@ -216,7 +261,7 @@ def _results_of(
     is_view = any(result.alias_info for result in schema_of(target).returns)
     ways: list[Callable[[], Any]] = []
     if target.namespace == "aten" and not is_view and not draws:
-        if shortcut := _shortcut(target):
+        if shortcut := _shortcut(target, operands):
             ways.append(lambda: _run(shortcut, target, args, kwargs, "meta", _on_meta))
         if (is_pointwise(target) or base_name(target) in _COPY_SIZES) and not (
             base_name(target) in ("index", "where") and _selects(args)

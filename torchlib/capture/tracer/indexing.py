@@ -25,7 +25,9 @@ def _keys(key: Any) -> list[Any]:
     is_tuple = isinstance(key, tuple) or (
         isinstance(key, list) and len(key) < _LONGEST_KEY_LIST and any(map(_is_nested, key))
     )
-    return [_as_tensor(k) if isinstance(k, Sequence | np.ndarray) else k for k in (key if is_tuple else [key])]
+    return [
+        _as_tensor(k) if isinstance(k, Sequence | np.ndarray) else k for k in (key if is_tuple else [key])
+    ]
 
 
 def _as_tensor(positions: Any) -> torch.Tensor:

@@ -25,7 +25,7 @@ _PLAIN = (bool, int, float, str, tuple, list, dict, type(None))
 _RETURNED = sys.maxsize
 
 
-class GiveUp(Exception):  # noqa: N818
+class GiveUp(Exception):
     """An arm does something that can't be tried out."""
 
 
@@ -43,7 +43,9 @@ def _is_test(instruction: dis.Instruction) -> bool:
 
 
 class _Arm:
-    def __init__(self, code: CodeType, variables: Mapping[str, Any], names: Mapping[str, Any], at: int = 0) -> None:
+    def __init__(
+        self, code: CodeType, variables: Mapping[str, Any], names: Mapping[str, Any], at: int = 0
+    ) -> None:
         self.code, self.variables, self.names, self.at = code, variables, names, at
         self.listed, self.positions = _instructions(code)
         self.stack: list[Any] = []
@@ -106,7 +108,9 @@ class _Arm:
                 return _truth(pop()) != (name == "UNARY_NOT")
             case "IS_OP":
                 return (pop() is pop()) != bool(argument)
-            case "BINARY_SUBSCR" | "BINARY_OP" if text in ("", "[]") and isinstance(self.stack[-2], tuple | list):
+            case "BINARY_SUBSCR" | "BINARY_OP" if text in ("", "[]") and isinstance(
+                self.stack[-2], tuple | list
+            ):
                 index = pop()
                 return pop()[index]
             case "COMPARE_OP" | "BINARY_OP" if all(isinstance(x, int | float) for x in self.stack[-2:]):
@@ -167,7 +171,12 @@ def differences(frame: FrameType, tested: Any) -> list[tuple[Any, Any]] | None:
 
 def _is_undecided(yes: _Arm, no: _Arm) -> bool:
     """Whether both have yet to jump on the outcome, as after the `not` of `not a and b`."""
-    return yes.at != _RETURNED and _is_test(yes.listed[yes.at]) and bool(yes.stack) and yes.stack[-1] is not no.stack[-1]
+    return (
+        yes.at != _RETURNED
+        and _is_test(yes.listed[yes.at])
+        and bool(yes.stack)
+        and yes.stack[-1] is not no.stack[-1]
+    )
 
 
 def _is_same(a: Any, b: Any) -> bool:

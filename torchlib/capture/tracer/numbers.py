@@ -53,7 +53,9 @@ class Number:
 
     __slots__ = ("_hint", "depends", "kind", "recipe", "value")
 
-    def __init__(self, value: Any, hint: Any = None, depends: int = Depends.NOTHING, recipe: Any = None) -> None:
+    def __init__(
+        self, value: Any, hint: Any = None, depends: int = Depends.NOTHING, recipe: Any = None
+    ) -> None:
         self.value, self.depends, self.recipe = value, depends, recipe
         """`recipe` is a function and its arguments. A number that an op gives has none."""
         self._hint = hint if isinstance(value, Value) else value
@@ -140,7 +142,7 @@ class Number:
     def __str__(self) -> str:
         return spell(self.value)
 
-    _graph_repr = str = __str__  # noqa: A003
+    _graph_repr = str = __str__
 
 
 def node_of(x: Any) -> Number:
@@ -279,7 +281,22 @@ def _with_plain(function: Callable[..., Any], operands: list[Any]) -> Any:
 
 _EQUALITIES = (operator.eq, operator.ne)
 
-for _name in ("add", "sub", "mul", "mod", "neg", "abs", "eq", "ne", "lt", "le", "gt", "ge", "lshift", "rshift"):
+for _name in (
+    "add",
+    "sub",
+    "mul",
+    "mod",
+    "neg",
+    "abs",
+    "eq",
+    "ne",
+    "lt",
+    "le",
+    "gt",
+    "ge",
+    "lshift",
+    "rshift",
+):
     _define(f"operator::{_name}", getattr(operator, _name), _name, _name)
 for _name in ("floor", "ceil", "trunc"):
     _define(f"math::{_name}", getattr(math, _name), _name, _name)

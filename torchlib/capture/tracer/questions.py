@@ -57,7 +57,9 @@ class Questions:
         """What the number is in the example, which the model is then held to."""
         if number.is_bool():
             return self.test(number, reason=reason)
-        if number.is_float() and number.recipe and number.depends == Depends.SIZES:  # `math.sqrt(n / 2)` fixes `n`
+        if (
+            number.is_float() and number.recipe and number.depends == Depends.SIZES
+        ):  # `math.sqrt(n / 2)` fixes `n`
             for operand in filter(Number.is_symbolic, number.recipe[1]):
                 self.answer(operand, reason)
         elif not self._is_settled(number):
@@ -102,7 +104,7 @@ class Questions:
         return general
 
     def text(self, number: Number, specification: str = "") -> str:
-        """A number in a string. Most are for messages, so whether the text matters is found by a second trace."""
+        """A number in a string. Most are for messages, so a second trace finds out if the text matters."""
         self.has_spelled = True
         if self.spelling == "fixed":
             return format(self.answer(number, "the model turns it into text"), specification)
@@ -125,9 +127,19 @@ class Questions:
         builder().origin = self.tracer.locate()
         is_declared = sizes.follows(self._with_declared_ranges(scope.facts), condition)
         with untraced():
-            require(condition, f"the model was exported for {wording or sizes.spell(condition)}", None if is_declared else reason)
+            require(
+                condition,
+                f"the model was exported for {wording or sizes.spell(condition)}",
+                None if is_declared else reason,
+            )
         scope.facts, builder().origin = sizes.assuming(scope.facts, condition), before
         self.refuse_fixed_dimensions(reason)
+
+    def learn_from(self, check: Value, reason: str) -> None:
+        """Rely on what a translation has required."""
+        if has_failed := check.made_by("Gather").inputs[1].made_by("Cast"):
+            builder().scope.facts = sizes.assuming(sizes.facts(), has_failed.inputs[0], False)
+            self.refuse_fixed_dimensions(reason)
 
     def refuse_fixed_dimensions(self, reason: str) -> None:
         facts = builder().root.facts
@@ -212,12 +224,15 @@ def _agree(general: Any, special: Any, symbol: Symbol, size: int) -> bool:
 
     def are_equal(*pair: Any) -> bool:
         a, b = map(sizes.formula_of, pair)
-        difference = None if a is None or b is None else sizes.facts().reduce(a - b)
-        return bool(difference) and sizes.facts().substitute(difference, {symbol: Formula.of(size)}).constant == 0  # type: ignore[arg-type]
+        if a is None or b is None:
+            return False
+        return sizes.facts().substitute(sizes.facts().reduce(a - b), {symbol: Formula.of(size)}).constant == 0
 
     if isinstance(general, Traced) and isinstance(special, Traced) and general.cell.base is special.cell.base:
         a, b = general.cell.read(), special.cell.read()
         source = node.inputs[0] if (node := a.made_by("Expand")) and a is not b else a
         return source is b and a.rank == b.rank and all(map(are_equal, a.shape, b.shape))
     numbers = [x.node.value if isinstance(x, SYMBOLIC) else x for x in (general, special)]
-    return all(isinstance(x, int) and not isinstance(x, bool) for x in (general, special)) and are_equal(*numbers)
+    return all(isinstance(x, int) and not isinstance(x, bool) for x in (general, special)) and are_equal(
+        *numbers
+    )

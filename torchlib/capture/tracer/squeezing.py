@@ -5,23 +5,27 @@ as the model only applies elementwise functions to the result.
 """
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import torch
 
 from torchlib._torch import schema_of
 from torchlib.authoring import Value, from_pair, op, to_pair
-from torchlib.capture.aliasing import Cell, View, ViewOp, written_arguments
+from torchlib.capture.aliasing import Cell, View, ViewOp
 from torchlib.capture.recording import Step
 from torchlib.capture.tracer.examples import Example, is_pointwise
-from torchlib.capture.tracer.numbers import SYMBOLIC, Depends, Number
+from torchlib.capture.tracer.numbers import Depends, Number
 from torchlib.capture.tracer.tensor import Traced
 
 if TYPE_CHECKING:
     from torchlib.capture.tracer.tracer import Tracer
 
 aten = torch.ops.aten
-_SQUEEZES = {getattr(packet, name) for packet in (aten.squeeze, aten.squeeze_copy) for name in ("default", "dim", "dims")}
+_SQUEEZES = {
+    getattr(packet, name)
+    for packet in (aten.squeeze, aten.squeeze_copy)
+    for name in ("default", "dim", "dims")
+}
 
 
 class Squeezed(View):
@@ -34,7 +38,9 @@ class Squeezed(View):
         shape, strides = (tuple(numbers[axis] for axis in kept) for numbers in whole.example[:2])
         apply, probe = lambda x: op.Squeeze(x, self.dropped), lambda x: x.squeeze(self.dropped)
         view = ViewOp(aten.squeeze.dims, [self.dropped], {}, apply, probe, whole.cell)
-        super().__init__(apply(whole.cell.read()), Example(shape, strides, whole.example.dtype), whole.cell, view)
+        super().__init__(
+            apply(whole.cell.read()), Example(shape, strides, whole.example.dtype), whole.cell, view
+        )
         self.is_asked = False
 
     def read(self) -> Value:
@@ -51,7 +57,7 @@ class Squeezed(View):
 def squeeze(tracer: "Tracer", step: Step) -> Traced | None:
     """The result of a squeeze with a dynamic axis, or of an elementwise function of one. Otherwise None."""
     x = step.args[0] if step.args else None
-    if type(x) is not Traced or x.tracer is not tracer:
+    if not isinstance(x, Traced) or x.tracer is not tracer:
         return None
     if step.target in _SQUEEZES:
         dims = (*step.args, step.kwargs.get("dim"))[1]
@@ -64,7 +70,10 @@ def squeeze(tracer: "Tracer", step: Step) -> Traced | None:
         kind = aten.clone if torch.Tag.view_copy in step.target.tags else aten.alias
         whole = tracer.compute(dataclasses.replace(step, target=kind.default, args=[x], kwargs={}))
     elif type(x.cell) is Squeezed and not x.cell.is_asked and _is_unary(step) and not x.cell.base.version:
-        whole, axes = tracer.compute(dataclasses.replace(step, args=[x.cell.whole, *step.args[1:]])), x.cell.axes
+        whole, axes = (
+            tracer.compute(dataclasses.replace(step, args=[x.cell.whole, *step.args[1:]])),
+            x.cell.axes,
+        )
     else:
         return None
     cell = Squeezed(tracer, whole, axes, step)

@@ -1,6 +1,7 @@
 """The tracer. It takes each ATen call, translates it, and hands back tensors without data."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
@@ -13,34 +14,39 @@ from torchlib._torch import (
     TorchDispatchMode,
     intercepting,
     is_composite,
-    pytree,
-    schema_of,
     untraced,
 )
 from torchlib.authoring.overload import name_of
-from torchlib.authoring.types import Weak
 from torchlib.capture import aliasing, layout
-from torchlib.capture.aliasing import Cell, View, ViewOp, base_name
+from torchlib.capture.aliasing import Cell, base_name
 from torchlib.capture.blockers import CAPTURE, Blocker, blocker_at, refusal
 from torchlib.capture.origin import Locator, Origin
 from torchlib.capture.recording import Replay, Step, really_running
-from torchlib.capture.tracer import squeezing, translation, writes
+from torchlib.capture.tracer import results, squeezing, translation, writes
 from torchlib.capture.tracer.calls import Call
 from torchlib.capture.tracer.examples import Example
 from torchlib.capture.tracer.functions import Functions, NeedsSizesInCpp
-from torchlib.capture.tracer.numbers import ACTIVE, Depends, Number, wrap
+from torchlib.capture.tracer.numbers import ACTIVE, Depends
 from torchlib.capture.tracer.questions import Questions
 from torchlib.capture.tracer.tensor import Traced
 from torchlib.capture.weights import constant, weight
 from torchlib.errors import UnsupportedError
-from torchlib.graph import dtypes, sizes
+from torchlib.graph import sizes
 from torchlib.graph.context import builder
-from torchlib.graph.tensors import cast
 from torchlib.graph.value import Value
 
 _CPU = torch.device("cpu")
+_LAYERS = ("linear", "conv1d", "conv2d", "conv3d")
 _WITHOUT_SIZES = ("lift_fresh", "detach", "alias", "_local_scalar_dense", "item")
 """C++ calls these on its own account, and has computed nothing from a size for them."""
+
+
+@functools.cache
+def _has_own_dispatch(kind: type[torch.Tensor]) -> bool:
+    return (
+        not issubclass(kind, Traced | FakeTensor)
+        and kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    )
 
 
 class _Ops(TorchDispatchMode):
@@ -55,13 +61,13 @@ class _Ops(TorchDispatchMode):
 
     def __torch_dispatch__(self, target: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         tracer = self.tracer
-        if any(kind is not Traced and kind is not FakeTensor for kind in types):
+        if any(map(_has_own_dispatch, types)):
             return NotImplemented  # a tensor subclass says what it computes, in calls that come back here
         if isinstance(target, HigherOrderOperator):
             tracer.refuse(f"the higher-order op {target.name()} has no translation", "Use plain ops.")
         if not tracer.functions.is_calling and base_name(target) not in _WITHOUT_SIZES:
             tracer.need_sizes_in_cpp()  # TorchScript or an extension is making calls
-        return tracer.call(target, *tracer.functions.with_symbols(target, args, kwargs or {}))
+        return tracer.call(target, *tracer.functions.plain_numbers.restore(target, args, kwargs or {}))
 
 
 class Tracer:
@@ -138,10 +144,10 @@ class Tracer:
         return Traced(self, Cell(value, example, depends, example.is_row_major), example, device)
 
     def cell_of(self, x: torch.Tensor) -> Cell:
-        if type(x) is Traced and x.tracer is self:
+        if isinstance(x, Traced) and x.tracer is self:
             return x.cell
         if id(x) not in self.held:
-            real = x.outlived() if type(x) is Traced else x
+            real = x.outlived() if isinstance(x, Traced) else x
             name, is_weight = self.names.get(id(x), ("constant", False))
             with builder().within(builder().root), untraced():
                 value = (weight if is_weight else constant)(real, name)
@@ -188,7 +194,7 @@ class Tracer:
         return self._replay
 
     def is_written(self, x: Any) -> bool:
-        cell = x.cell if type(x) is Traced and x.tracer is self else self.held.get(id(x), (None, None))[1]
+        cell = x.cell if isinstance(x, Traced) and x.tracer is self else self.held.get(id(x), (None, None))[1]
         return cell is None or cell.base.version > 0
 
     def forget_steps(self, start: int) -> list[Step]:
@@ -222,9 +228,17 @@ class Tracer:
         finally:
             builder().origin = outer
 
+    def note_alias(self, alias: Traced, x: Traced) -> None:
+        self.record(
+            Step(torch.ops.aten.alias.default, [x], {}, self.locate(torch.ops.aten.alias.default), alias)
+        )
+
     def record(self, step: Step) -> None:
-        results = step.result if isinstance(step.result, list | tuple) else [step.result]
-        step.values = [y.cell.value if type(y) is Traced and y.cell.version == y.cell.base.version else None for y in results]
+        given = step.result if isinstance(step.result, list | tuple) else [step.result]
+        step.values = [
+            y.cell.value if isinstance(y, Traced) and y.cell.version == y.cell.base.version else None
+            for y in given
+        ]
         self.steps.append(step)
 
     def compute(self, step: Step) -> Any:
@@ -232,10 +246,7 @@ class Tracer:
         call = Call(self, step)
         try:
             call.read()
-            values = self.translate(call)
-            if not call.gives_tensors:
-                return self._number(values, call)
-            return self._hold_all(values, call)
+            return results.traced_results(call, self.translate(call))
         except UnsupportedError as error:
             if self.is_decomposing:
                 raise
@@ -243,7 +254,7 @@ class Tracer:
             self.blockers.append(blocker_at(step.origin, call.tensors, error))
             if not call.gives_tensors:
                 raise refusal(self.blockers) from error
-            return _map(lambda example: self._stand_in(example, call), expected)
+            return results.stand_ins(call, expected)
         except Exception as error:
             if not self.is_decomposing and call.expected(math.inf) is None:
                 call.really_expected()  # PyTorch's own error, if the arguments are at fault
@@ -255,80 +266,34 @@ class Tracer:
         if name in layout.STRIDED and name not in self.overrides:
             owner = self.read(layout.owner_of(call.cells[0]))
             return self.layout.address(name, call.cells[0], owner, call.args[1:], call.kwargs)
-        if base_name(target) in ("linear", "conv1d", "conv2d", "conv3d") and len(call.cells) > 1:
-            self._match_features(target, *call.args[:2], groups=(*call.args, *[1] * 7)[6])
+        if base_name(target) in _LAYERS:
+            self._match_features(call)
+        checks = len(builder().scope.checks)
         try:
-            return translation.translate(self, target, call.args, call.kwargs)
+            values = translation.translate(self, target, call.args, call.kwargs)
         except UnsupportedError as error:
             if not call.fix_numbers(error):
                 raise
-        return self.translate(call)
+            return self.translate(call)
+        for check in builder().scope.checks[checks:]:
+            self.questions.learn_from(check, f"{name} needs it")
+        return values
 
-    def _match_features(self, target: Any, x: Value, kernel: Value, groups: int) -> None:
+    def _match_features(self, call: Call) -> None:
         """A layer fails in eager too unless its input has the features that its weight takes."""
-        if kernel.rank < 2 or x.rank < kernel.rank - 1 or isinstance(groups, Weak):
-            return
-        given, taken = x.dims[1 - kernel.rank], kernel.dims[1]  # type: ignore[index]
-        if isinstance(given, Value) and isinstance(taken, int) and given.hint == taken * groups:
-            scope = builder().scope
-            scope.facts = scope.facts.with_zero(given.formula - taken * groups)  # type: ignore[operator]
-            self.questions.refuse_fixed_dimensions(f"{name_of(target)} takes that many features")
-
-    def _number(self, value: Any, call: Call) -> Any:
-        return wrap(Number(value, None, call.depends)) if isinstance(value, Value) else value
-
-    def _hold_all(self, values: Any, call: Call) -> Any:
-        elements = _count_elements(values)
-        expected = call.expected(elements)
-        if call.step.autocast:
-            values = translation.with_autocast(self, call, values, expected)
-        # Only a meta kernel shows that the sizes do not depend on the values.
-        is_static = expected is not None and not call.is_dynamic
-        if expected is None or _mismatch(values, expected):
-            expected, is_static = call.really_expected(values), False
-            if fault := _mismatch(values, expected):
-                raise UnsupportedError(fault)
-        if type(expected) is Example:
-            return self._hold(values, expected, call, None, is_static)
-        held = [self._hold(*pair, call, at, is_static) for at, pair in enumerate(zip(values, expected))]
-        return held if len(schema_of(call.step.target).returns) == 1 else tuple(held)
-
-    def _hold(self, value: Any, example: Any, call: Call, item: int | None, is_static: bool) -> Any:
-        if type(example) is not Example:
-            if isinstance(example, list):
-                return [self._hold(*pair, call, None, is_static) for pair in zip(value, example)]
-            return self._number(value, call)
-        if value is not None:
-            self.learn_sizes(value, example, is_static)
-        target, source = call.step.target, example.source
-        is_doubtful = call.is_dynamic and base_name(target) in layout.COPIES_IF_NEEDED
-        if example.is_source and value is call.operands[source] and base_name(target) != "lift_fresh":
-            x = call.tensors[source]
-            is_sure = not is_doubtful or base_name(target) == "flatten" or layout.is_plain(call.cells[0])
-            if is_sure and call.device == (x.place if type(x) is Traced else x.device):
-                return x
-        if source is None or base_name(target) == "lift_fresh":
-            depends = call.depends if call.is_repeatable else Depends.VALUES
-            cell = Cell(value, example, depends, call.is_row_major and example.is_row_major)
-        else:
-            cell = self._view(value, example, call, item)
-        result = Traced(self, cell, example, call.device)
-        if is_doubtful and not (isinstance(cell, View) and layout.is_plain(call.cells[0])):
-            writes.doubt(call, result)
-        return result
-
-    def _view(self, value: Value, example: Example, call: Call, item: int | None) -> View:
-        target, args, kwargs = call.step.target, call.args, call.kwargs
-        source = parent = call.cells[example.source]  # type: ignore[index]
-        original, name = call.operands[example.source], name_of(target)  # type: ignore[index]
-        if name in layout.READS:
-            parent = layout.owner_of(source)
-            apply = lambda owner: self.layout.address(name, source, owner, args[1:], kwargs)
-        else:
-            swapped = lambda new: pytree.tree_map(lambda x: new if x is original else x, list(args))
-            apply = lambda new: translation.translate(self, target, swapped(new), kwargs)
-        source.base.depends = max(source.base.depends, call.depends)
-        return View(value, example, parent, ViewOp(target, args[1:], kwargs, apply, call.probe, source, item))
+        x, kernel, groups = *call.args[:2], (*call.args, *[1] * 7)[6]
+        if call.is_dynamic and 2 <= kernel.rank <= x.rank + 1 and isinstance(groups, int):
+            given, taken = x.dims[1 - kernel.rank], kernel.dims[1]
+            if (
+                isinstance(given, Value)
+                and given.formula
+                and isinstance(taken, int)
+                and given.hint == taken * groups
+            ):
+                builder().scope.facts = sizes.facts().with_zero(given.formula - taken * groups)
+                self.questions.refuse_fixed_dimensions(
+                    f"{name_of(call.step.target)} takes that many features"
+                )
 
     def learn_sizes(self, value: Value, example: Example, is_static: bool) -> None:
         """Give each size that the translation left open a value, and tell it the example's."""
@@ -346,46 +311,3 @@ class Tracer:
                     sizes.name_size(size)
                 if size.hint is None:
                     size.hint = hint
-
-    def _stand_in(self, example: Any, call: Call) -> Any:
-        """What a call that could not be translated would have given, so that later blockers are found too."""
-        if example is None:
-            return None
-        dtype = example.dtype if example.dtype in dtypes.ALL else torch.float32
-        value = cast(Value(dtype.to_real(), (None,) * len(example.shape), builder().scope), dtype)
-        self.learn_sizes(value, example, not call.is_dynamic)
-        return self.tensor(value, example._replace(source=None), call.depends, call.device)
-
-
-def _map(function: Callable[[Any], Any], results: Any) -> Any:
-    return [_map(function, item) for item in results] if type(results) is list else function(results)
-
-
-def _count_elements(values: Any) -> float:
-    if isinstance(values, list | tuple):
-        return sum(map(_count_elements, values))
-    if not isinstance(values, Value):
-        return 0
-    count = 1
-    for size in (None,) if values.dims is None else values.dims:
-        if type(size) is not int and (size is None or (size := size.hint) is None):
-            return math.inf
-        count *= size
-    return count
-
-
-def _mismatch(value: Any, expected: Any) -> str | None:
-    """How a translation's results differ from PyTorch's in number, dtype or shape."""
-    if type(expected) is list:
-        if not isinstance(value, list | tuple) or len(value) != len(expected):
-            return f"the translation gives {value}, where PyTorch gives {len(expected)} results"
-        return next(filter(None, map(_mismatch, value, expected)), None)
-    if expected is None or value is None:
-        return None
-    if isinstance(value, Value) and value.dtype in (None, expected.dtype):
-        hints = [n if n is None or type(n) is int else n.hint for n in value.dims or ()]
-        if value.dims is None or (
-            len(hints) == len(expected.shape) and all(a in (b, None) for a, b in zip(hints, expected.shape))
-        ):
-            return None
-    return f"the translation gives {value}, where PyTorch gives {dtypes.name(expected.dtype)}{[*expected.shape]}"

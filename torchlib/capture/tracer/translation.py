@@ -69,14 +69,15 @@ def _decompose(outer: "Tracer", target: Any, args: Sequence[Any], kwargs: Mappin
             if takes_shortcuts or not given:
                 raise StaticSizeError(cause, given) from error  # C++ that takes no symbolic sizes may be why
         else:
-            outer.questions.refuse_fixed_dimensions(f"PyTorch's decomposition of {name_of(target)} needs it")
             return results
 
 
 def _trace(tracer: "Tracer", target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     def traced(x: Any) -> Any:
         if isinstance(x, Weak):
-            return wrap(Number(x.value, x.value.hint, Depends.VALUES if x.value.hint is None else Depends.SIZES))
+            return wrap(
+                Number(x.value, x.value.hint, Depends.VALUES if x.value.hint is None else Depends.SIZES)
+            )
         if not isinstance(x, Value):
             return x
         hints = [size if isinstance(size, int) else size.hint for size in x.shape]
@@ -95,13 +96,19 @@ def _trace(tracer: "Tracer", target: Any, args: Sequence[Any], kwargs: Mapping[s
         results = function(*positional, **named)
     if results is NotImplemented:
         raise UnsupportedError("PyTorch does not decompose it for these arguments")
-    return [pytree.tree_map(untraced, y) for y in results] if isinstance(results, list | tuple) else untraced(results)
+    return (
+        [pytree.tree_map(untraced, y) for y in results]
+        if isinstance(results, list | tuple)
+        else untraced(results)
+    )
 
 
-def with_autocast(tracer: "Tracer", call: Call, values: Any, expected: Any) -> Any:
+def with_autocast(call: Call, values: Any, expected: Any) -> Any:
     """Autocast casts an op's operands before the tracer sees them, but not inside a composite op."""
     example, result = (y[0] if isinstance(y, list) and y else y for y in (expected, values))
     if type(example) is not Example or not isinstance(result, Value) or result.dtype == example.dtype:
         return values
     convert = lambda x: cast(x, example.dtype.to_real()) if x.dtype in _AUTOCAST_DTYPES else x
-    return translate(tracer, call.step.target, *pytree.tree_map_only(Value, convert, (call.args, call.kwargs)))
+    return translate(
+        call.tracer, call.step.target, *pytree.tree_map_only(Value, convert, (call.args, call.kwargs))
+    )

@@ -1,20 +1,18 @@
 """Calls that write: in-place ops, `out=`, and the running statistics of normalisation layers."""
 
 import dataclasses
-import math
 from typing import TYPE_CHECKING, Any
 
 import torch
 
 from torchlib._torch import pytree, schema_of
-from torchlib.authoring.overload import arguments_of, name_of
+from torchlib.authoring.overload import name_of
 from torchlib.capture import aliasing, layout
 from torchlib.capture.aliasing import Cell, View, base_name
 from torchlib.capture.blockers import blocker_at
 from torchlib.capture.decomposition import decomposer
 from torchlib.capture.recording import Step
 from torchlib.capture.tracer.calls import Call
-from torchlib.capture.tracer.numbers import Depends
 from torchlib.capture.tracer.tensor import Traced
 from torchlib.errors import UnsupportedError
 from torchlib.graph.context import builder
@@ -76,16 +74,11 @@ def write(tracer: "Tracer", step: Step) -> Any:
 def _write_in_place(tracer: "Tracer", pure: Step, destination: Any) -> None:
     call = Call(tracer, pure)
     call.read()
-    depends = call.depends if call.is_repeatable else Depends.VALUES
     for x, value in zip(*map(pytree.tree_leaves, (destination, tracer.translate(call)))):
-        cell = tracer.cell_of(x)
-        hints = [size if isinstance(size, int | None) else size.hint for size in value.dims or ()]
-        fits = value.dims is None or (
-            len(hints) == len(cell.example.shape) and all(a in (b, None) for a, b in zip(hints, cell.example.shape))
-        )
-        if not fits or not torch.can_cast(value.dtype or cell.example.dtype, cell.example.dtype):
+        cell, dtype = tracer.cell_of(x), x.dtype
+        if not cell.example.admits(value.hints) or not torch.can_cast(value.dtype or dtype, dtype):
             raise RuntimeError(f"{name_of(pure.origin.op)} cannot write {value} to a tensor of {cell.value}")
-        store(tracer, cell, value, depends)
+        store(tracer, cell, value, call.depends)
 
 
 def _write_out(tracer: "Tracer", destination: Any, result: Traced) -> None:
@@ -103,7 +96,11 @@ def _write_out(tracer: "Tracer", destination: Any, result: Traced) -> None:
         value = cast(value, cell.example.dtype)
         if cell.scope is not builder().scope:
             raise UnsupportedError(_FROM_OUTSIDE)
-        rebind(tracer, destination, tracer.tensor(value, example._replace(dtype=value.dtype), depends, result.place))
+        rebind(
+            tracer,
+            destination,
+            tracer.tensor(value, example._replace(dtype=value.dtype), depends, result.place),
+        )
 
 
 def store(tracer: "Tracer", cell: Cell, value: Value, depends: int) -> None:
@@ -121,7 +118,9 @@ def store(tracer: "Tracer", cell: Cell, value: Value, depends: int) -> None:
 
 def _change_shape(tracer: "Tracer", x: Any, changed: Traced) -> None:
     cell = tracer.cell_of(x)
-    if changed.cell.base is not cell.base and (cell.base.has_views or not cell.is_row_major or cell.base.is_given):
+    if changed.cell.base is not cell.base and (
+        cell.base.has_views or not cell.is_row_major or cell.base.is_given
+    ):
         raise UnsupportedError("it resizes memory that other tensors share")
     for found in [each for each in cell.base.doubts if any(twin is x for twin in each.twins)]:
         settle(tracer, found)
@@ -131,7 +130,7 @@ def _change_shape(tracer: "Tracer", x: Any, changed: Traced) -> None:
 
 def rebind(tracer: "Tracer", x: Any, other: Traced) -> None:
     """Make `x` another name for `other`."""
-    if type(x) is not Traced:
+    if not isinstance(x, Traced):
         raise UnsupportedError("it changes the shape or the memory of one of the model's own tensors")
     x.cell, x.example = other.cell, other.example
     torch._C.TensorBase.data.__set__(x, other)
@@ -152,12 +151,18 @@ def settle(tracer: "Tracer", found: layout.Doubt) -> None:
     kind = "a view" if isinstance(found.result, View) else "a copy"
     subject = f"sizes at which {base_name(found.target)} is {kind}"
     with builder().within(builder().root if found.result.scope is builder().root else builder().scope):
-        tracer.questions.assume(found.is_as_in_example(tracer.layout), "a later write shows which it is", subject)
+        tracer.questions.assume(
+            found.is_as_in_example(tracer.layout), "a later write shows which it is", subject
+        )
 
 
 def _normalise_and_update(tracer: "Tracer", step: Step) -> Any:
     x, weight, bias, mean, variance, _, momentum, *others = step.args
-    target = aten.native_batch_norm.default if step.target is aten._native_batch_norm_legit.default else step.target
+    target = (
+        aten.native_batch_norm.default
+        if step.target is aten._native_batch_norm_legit.default
+        else step.target
+    )
     with tracer.tracing():
         result = target(x, weight, bias, None, None, True, momentum, *others)
         is_per_instance = target is aten.instance_norm.default

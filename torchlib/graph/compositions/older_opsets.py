@@ -6,8 +6,8 @@ import torch
 
 from torchlib.graph import dtypes
 from torchlib.graph.context import builder, op
-from torchlib.graph.shapes import reshaped_dims
 from torchlib.graph.legalise import downgrade
+from torchlib.graph.shapes import reshaped_dims
 from torchlib.graph.tensors import cast, const, full, iota
 from torchlib.graph.value import Value, entries, same_size
 

@@ -23,8 +23,8 @@ from torchlib.authoring import (
     op,
     torch_op,
 )
-from torchlib.graph.shapes import broadcast_dims
 from torchlib.graph.numerics import cast_like, finite, holds_nan, indicator, select, unexpanded
+from torchlib.graph.shapes import broadcast_dims
 from torchlib.graph.value import same_dims
 from torchlib.ops.elementwise.names import with_prim
 

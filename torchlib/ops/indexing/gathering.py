@@ -91,7 +91,8 @@ def aten_take(self: TAny, index: Int64) -> TAny:
 
 @torch_op("aten::gather", trace_only=True)
 def aten_gather(self: TAny, dim: int, index: Int64, sparse_grad: bool = False) -> TAny:
-    if any(known(size == 0) for size in index.shape):  # it may then have any rank
+    # An empty index may have any rank.
+    if max(index.rank, 1) != max(self.rank, 1) or any(known(size == 0) for size in index.shape):
         return full(index.shape, 0, self.dtype)
     x, positions, axis = at_least_1d(self), at_least_1d(index), wrap_dim(dim, self.rank)
     trailing = list(range(axis + 1, x.rank))

@@ -1,13 +1,13 @@
 """Inverses, square systems and determinants, mostly from LU."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 
 import torch
 
-from torchlib.authoring import Value, aten, branch, cast, iota, op, reshape, torch_op
+from torchlib.authoring import Value, aten, branch, cast, iota, op, require, reshape, torch_op
 from torchlib.graph.numerics import anywhere
-from torchlib.graph.value import same_size
 from torchlib.ops.linalg.adjugate import inverse_by_cofactors, is_tiny
 from torchlib.ops.linalg.lu import LU, lu, solve_lu
 from torchlib.ops.linalg.matrices import (
@@ -31,10 +31,15 @@ def inverse(a: Value) -> tuple[Value, Value]:
 
 
 def holds_vectors(a: Value, b: Value) -> bool:
-    """Whether PyTorch reads the right-hand side as vectors. It decides by the example's sizes."""
-    example = lambda size: size.hint if isinstance(size, Value) and size.hint is not None else size
-    alike = all(same_size(example(x), example(y)) for x, y in zip(a.shape, b.shape))
-    return b.rank == 1 or (b.rank == a.rank - 1 and alike)
+    """Whether PyTorch reads the right-hand side as vectors, which it does if their batch is that of `a`."""
+    if b.rank == 1 or b.rank != a.rank - 1:
+        return b.rank == 1
+    pairs = list(zip(a.shape, b.shape))
+    is_alike = functools.reduce(op.And, (x == y for x, y in pairs), True)
+    in_example = all(getattr(x, "hint", x) == getattr(y, "hint", y) for x, y in pairs)
+    kind = "vectors" if in_example else "matrices"
+    require(is_alike if in_example else ~is_alike, f"solve was exported for sizes at which it takes {kind}")
+    return in_example
 
 
 @torch_op("aten::linalg_inv_ex", trace_only=True)

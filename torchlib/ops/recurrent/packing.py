@@ -2,7 +2,21 @@
 
 import torch
 
-from torchlib.authoring import Int64, Scalar, Size, TAny, Value, cast, iota, known, move_axis, op, reshape, size_max, torch_op
+from torchlib.authoring import (
+    Int64,
+    Scalar,
+    Size,
+    TAny,
+    Value,
+    cast,
+    iota,
+    known,
+    move_axis,
+    op,
+    reshape,
+    size_max,
+    torch_op,
+)
 
 
 def _count(flags: Value, axis: int) -> Value:

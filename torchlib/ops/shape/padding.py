@@ -2,7 +2,19 @@
 
 from typing import Any
 
-from torchlib.authoring import INT64_MAX, Scalar, Sizes, TAny, Value, cast, known, op, size_max, torch_op
+from torchlib.authoring import (
+    INT64_MAX,
+    Scalar,
+    Sizes,
+    TAny,
+    Value,
+    cast,
+    known,
+    op,
+    require,
+    size_max,
+    torch_op,
+)
 
 
 def _by_axis(x: Value, pad: Sizes) -> list[Any]:
@@ -45,6 +57,10 @@ def aten_replication_pad(self: TAny, padding: Sizes) -> TAny:
 
 @torch_op("aten::_pad_circular", trace_only=True)
 def aten_pad_circular(self: TAny, pad: Sizes) -> TAny:
+    for size, before, after in zip(reversed(self.shape), pad[::2], pad[1::2]):
+        require(
+            size >= size_max(-before, 0) + size_max(-after, 0), "circular padding crops more than there is"
+        )
     return _grow(_crop(self, pad), pad, "wrap")
 
 

@@ -9,6 +9,7 @@ from torchlib.authoring import (
     TAny,
     Value,
     broadcast,
+    builder,
     known,
     op,
     require,
@@ -109,7 +110,15 @@ def prims_squeeze(a: TAny, dimensions: Sequence[int]) -> TAny:
 
 @torch_op(("aten::expand", "aten::broadcast_to"), trace_only=True)
 def aten_expand(self: TAny, size: Sizes) -> TAny:
-    return op.Expand(self, [1 if known(n == -1) else n for n in size])
+    result = op.Expand(self, [1 if known(n == -1) else n for n in size])
+    if (
+        result is not self and result.scope is builder().scope and result.const is None
+    ):  # only Expand broadcasts both ways
+        is_given = lambda inferred, n: inferred is None and known(n >= 0)
+        result.dims = tuple(
+            n if is_given(inferred, n) else inferred for inferred, n in zip(result.dims, size)
+        )
+    return result
 
 
 @torch_op("aten::expand_as")

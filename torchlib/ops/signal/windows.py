@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import torch
 
-from torchlib.authoring import Scalar, Size, Value, aten, cast, iota, op, torch_op
+from torchlib.authoring import Size, Value, aten, cast, iota, op, torch_op
 
 
 def _names(window: str, *overloads: str) -> tuple[str, ...]:

@@ -28,7 +28,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m torchlib.testing.fuzzing", description=__doc__)
     parser.add_argument("--seed", type=int, default=0, help="that of the first program (default: 0)")
     parser.add_argument("--count", type=int, default=3000, help="how many programs (default: 3000)")
-    parser.add_argument("--jobs", "-j", type=int, default=os.cpu_count(), help="processes (default: one a core)")
+    parser.add_argument(
+        "--jobs", "-j", type=int, default=os.cpu_count(), help="processes (default: one a core)"
+    )
     options = parser.parse_args(arguments)
     if options.count < 1 or options.jobs < 1:
         parser.error("--count and --jobs must be positive")
@@ -41,7 +43,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
             counts[finding.verdict], matched = counts[finding.verdict] + 1, matched + finding.matched
             if finding.is_failure:
                 print(f"{finding.verdict.upper()} {finding.message}\n", flush=True)
-    print(*(f"{count} {verdict}" for verdict, count in counts.most_common()), f"{matched} sizes matched", sep=", ")
+    print(
+        *(f"{count} {verdict}" for verdict, count in counts.most_common()),
+        f"{matched} sizes matched",
+        sep=", ",
+    )
     return int(bool(counts["wrong"] or counts["error"]))
 
 

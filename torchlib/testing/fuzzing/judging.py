@@ -19,7 +19,9 @@ class Verdict(enum.StrEnum):
     FIXED = "fixed"  # refused, because the program holds a dynamic dimension at one size
     INVALID = "invalid"  # eager does not run it, as happens to a program that has been shrunk too far
     WRONG = "wrong"
-    ERROR = "error"  # any other refusal, an exception, or a failure to load or run that no listed check explains
+    ERROR = (
+        "error"  # any other refusal, an exception, or a failure to load or run that no listed check explains
+    )
 
 
 class Finding(NamedTuple):
@@ -34,9 +36,11 @@ class Finding(NamedTuple):
 
 
 def _eager(program: Program, sizes: Mapping[str, int]) -> dict[Any, torch.Tensor] | None:
-    """The results by position, and what the inputs are left as by name. None if eager gives no exact answer."""
+    """The results by position, and the inputs afterwards by name. None if eager has no exact answer."""
     arguments = program.arguments(sizes)
-    aliases = [x.detach() for x in arguments]  # `unsqueeze_` changes a tensor's shape, but not the caller's data
+    aliases = [
+        x.detach() for x in arguments
+    ]  # `unsqueeze_` changes a tensor's shape, but not the caller's data
     try:
         results = [torch.as_tensor(y) for y in program.module()(*arguments)]
     except Exception:
@@ -51,7 +55,9 @@ def judge(program: Program, others: Sequence[Mapping[str, int]]) -> Finding:
     try:
         with warnings.catch_warnings(action="ignore"):
             arguments, shapes = program.arguments(program.example), program.dynamic_shapes
-            exported = torchlib.export(program.module(), arguments, dynamic_shapes=shapes, opset_version=program.opset)
+            exported = torchlib.export(
+                program.module(), arguments, dynamic_shapes=shapes, opset_version=program.opset
+            )
         exported.initialize_inference_session(pipeline.session)
     except Exception as error:
         is_fixed = isinstance(error, torchlib.CaptureError) and "can only be" in error.blockers[0].reason
@@ -64,14 +70,18 @@ def judge(program: Program, others: Sequence[Mapping[str, int]]) -> Finding:
         try:
             outputs = exported(*arguments)
         except Exception as error:
-            is_listed = exported.assumptions and (CHECK_FAILED in str(error) or pipeline.declines(exported, arguments))
+            is_listed = exported.assumptions and (
+                CHECK_FAILED in str(error) or pipeline.declines(exported, arguments)
+            )
             if is_listed and sizes is not program.example:
                 continue
             return Finding(Verdict.ERROR, f"at {sizes}: {error}")
         names = [value.name for value in exported.model.graph.outputs]
         actual: dict[Any, Any] = dict(enumerate(outputs)) | dict(zip(names, outputs))
         for name, x in zip(program.inputs, arguments):  # one that is also a result has no output of its own
-            returned = (y for y in (x, *outputs) if y.dtype == x.dtype and torch.equal(y, expected[f"{name}.updated"]))
+            returned = (
+                y for y in (x, *outputs) if y.dtype == x.dtype and torch.equal(y, expected[f"{name}.updated"])
+            )
             actual.setdefault(f"{name}.updated", next(returned, x))
         for key, wanted in expected.items():
             try:

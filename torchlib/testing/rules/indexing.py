@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import torch
 
-from torchlib.testing import Sample, plant, repair
+from torchlib.testing import Sample, plant, repair, xfail
 
 
 def _distinct(index: torch.Tensor, bound: int, dim: int = 0) -> torch.Tensor:
@@ -52,6 +52,13 @@ def true_total(sample: Sample) -> Sample | None:
 
 
 RULES = [
+    xfail(
+        "tensor_split",
+        "refused",
+        "only known at run time",
+        matcher=lambda s: torch.is_tensor(s.args[0]) and not s.args[0].dim(),
+        reason="the value of an input decides how many results there are",
+    ),
     repair(["index_add", "index_reduce.*"], has_room),
     repair("repeat_interleave*", true_total),
     repair(["scatter", "index_copy"], along_dim),

@@ -17,9 +17,13 @@ def covariance(_: Sample, matrix: Tensor) -> list[Tensor]:
 
 
 def coordinates_fit(sample: Sample) -> Sample | None:
-    """Eager broadcasts coordinates of another length, and returns a tensor of another shape."""
+    """Eager broadcasts coordinates of another length, and returns a tensor of another shape.
+
+    Between equal coordinates there is no slope.
+    """
     gradients = sample.op(sample.input, *sample.args, **sample.kwargs)
-    return sample if all(y.shape == sample.input.shape for y in gradients) else None
+    are_distinct = all(x.unique().numel() == x.numel() for x in sample.tensors[1:])
+    return sample if are_distinct and all(y.shape == sample.input.shape for y in gradients) else None
 
 
 def narrow_sum_of_the_same_rank(sample: Sample) -> bool:

@@ -32,7 +32,7 @@ def group_ends(sample: Sample) -> Sample | None:
     a, (b, *ends) = sample.input, sample.args
     if not ends:
         return sample
-    if not ends[0].numel():
+    if not ends[0].numel() or any(x.dim() == 3 and len(x) != len(ends[0]) for x in (a, b)):
         return None
     size = a.shape[0] if b.dim() == 3 else b.shape[1] if a.dim() == 3 else a.shape[1]
     offsets = torch.randint_like(ends[0], size + 1).sort().values

@@ -11,11 +11,21 @@ def matching_rows(sample: Sample) -> Sample | None:
     return sample if matrix.numel() or sample.input.shape == matrix.shape[:1] else None
 
 
+def masks_fit(sample: Sample, query: torch.Tensor, key: torch.Tensor) -> bool:
+    scores = (*query.shape[:-1], key.shape[-2])
+    return all(a in (1, b) for mask in sample.tensors[3:] for a, b in zip(mask.shape[::-1], scores[::-1]))
+
+
+def all_or_nothing(sample: Sample) -> Sample | None:
+    """Once one tensor is empty, eager returns without comparing the sizes of the others."""
+    return sample if all(x.numel() for x in sample.tensors) else None
+
+
 def matching_keys(sample: Sample) -> Sample | None:
-    """With an empty input, eager returns the query's shape without broadcasting it."""
+    """With an empty input, eager returns the query's shape without broadcasting it or looking at the mask."""
     query, key, value = sample.input, *sample.args[:2]
     is_empty = not all(x.numel() for x in (query, key, value))
-    is_alike = query.shape[:-2] == key.shape[:-2] == value.shape[:-2]
+    is_alike = query.shape[:-2] == key.shape[:-2] == value.shape[:-2] and masks_fit(sample, query, key)
     return sample if key.shape[:-1] == value.shape[:-1] and (is_alike or not is_empty) else None
 
 
@@ -73,6 +83,7 @@ RULES = [
         reason="eager sums in int64, but keeps the dtype if there turns out to be nothing to sum",
     ),
     repair("addmv", matching_rows),
+    repair(["aten._trilinear", "aten._native_multi_head_attention"], all_or_nothing),
     repair("nn.functional.scaled_dot_product_attention*", matching_keys),
     repair(["aten._scaled_dot_product_flash_attention_for_cpu", "onnx.attention"], matching_heads),
     repair("aten._transformer_encoder_layer_fwd", matching_width),

@@ -24,7 +24,23 @@ def with_input_channels(sample: Sample) -> Sample | None:
 
 def one_scale_a_channel(sample: Sample) -> Sample | None:
     """Eager broadcasts one channel against several scales, and so changes the shape."""
-    return sample if sample.input.shape[sample.args[2]] == len(sample.args[0]) else None
+    return sample if all(len(x) == sample.input.shape[sample.args[2]] for x in sample.tensors[1:]) else None
+
+
+def one_number_a_channel(sample: Sample) -> Sample | None:
+    """Eager does not always check a norm's weights against its input, and reads past their end."""
+    return sample if all(x.shape == sample.input.shape[1:2] for x in sample.tensors[1:]) else None
+
+
+def one_norm_a_slice(sample: Sample) -> Sample | None:
+    """Eager's fused kernel reads the first numbers of a `g` of any shape."""
+    g, dim = sample.args[0], sample.argument(2, "dim", 0)
+    return sample if g.numel() == (1 if dim == -1 else sample.input.shape[dim]) else None
+
+
+def with_a_kernel(sample: Sample) -> Sample | None:
+    """`conv_tbc` alone among the convolutions accepts a weight without elements."""
+    return sample if sample.args[0].numel() else None
 
 
 def one_scale_a_token(sample: Sample) -> Sample | None:
@@ -38,13 +54,16 @@ RULES = [
     repair(["nn.functional.pixel_unshuffle", "aten.native_dropout*"], not_empty),
     repair("quantized_decomposed.*_per_channel", one_scale_a_channel),
     repair(["aten._convolution", "aten.convolution", "nn.functional.conv?d"], with_input_channels),
+    repair(["*batch_norm*", "*instance_norm*"], one_number_a_channel),
+    repair("aten._weight_norm", one_norm_a_slice),
+    repair("conv_tbc", with_a_kernel),
     xfail(
-        "nn.functional.fractional_max_pool2d",
+        "nn.functional.local_response_norm",
         "runtime-error",
-        "the model was exported for",
-        matcher=lambda s: "output_ratio" in s.kwargs,
+        "a dimension has become static",
+        matcher=lambda s: not s.input.numel(),
         modes="dynamic",
-        reason="the trace fixes the output size, so the model refuses inputs that need another",
+        reason="PyTorch's Python returns early for an empty input, and only the example's branch is exported",
     ),
     plant(
         [
