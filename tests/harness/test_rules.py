@@ -4,7 +4,6 @@ import contextlib
 import fnmatch
 
 import pytest
-import sympy
 import torch
 
 from torchlib.testing import drawing, resizing
@@ -51,8 +50,7 @@ def test_a_judge_accepts_eager(op):
 def test_a_repair_gives_samples_that_eager_accepts(op):
     accepted = 0
     for sample in some_samples(op, 4):
-        shapes = [[sympy.Symbol(f"size{n}") for n in tensor.shape] for tensor in sample.tensors]
-        for resized in resizing.other_sizes(sample, shapes):
+        for resized in resizing.other_sizes(sample, resizing.CHANGES):
             # Eager crashes on some tensors that are too small, and no worker shields this process.
             if any(new.numel() < max(old.numel(), 1) for new, old in zip(resized.tensors, sample.tensors)):
                 continue

@@ -76,6 +76,8 @@ def declines(program: Any, tensors: Sequence[torch.Tensor]) -> bool:
         if (node.name or "").startswith(CHECK_FAILED):
             model = program.model.clone()
             model.graph.outputs[:] = model.graph.node(node.name).outputs
+            # The pass keeps what a subgraph reads, even if that subgraph's node is unused.
+            model.graph.remove(list(model.graph)[list(program.model.graph).index(node) + 1 :])
             RemoveUnusedNodesPass()(model)
             try:
                 checker = torch.onnx.ONNXProgram(model, None)

@@ -10,6 +10,7 @@ from torchlib.errors import RegistrationError
 from torchlib.graph.opsets import DEFAULT_OPSET, OLDEST_OPSET
 from torchlib.testing._torch import op_db
 from torchlib.testing.pipeline import overload_id
+from torchlib.testing.results import PairResult
 from torchlib.testing.settings import Pair, Settings, dtype_name
 from torchlib.testing.trial import Task
 from torchlib.testing.workers import Pool
@@ -57,7 +58,11 @@ def unreached(pool: Pool, wanted: Iterable[Overload], pairs: Sequence[Pair], set
     survey(ours, "static", None)
     for overload in missing():
         search.pursue(overload, alike(overload), "static", _FIRST_LOOK, width=1)
-    survey([op for op in ours if op.startswith("sizes.")], "dynamic", None)
+    sizes = [op for op in ours if op.startswith("sizes.")]
+    survey(sizes, "dynamic", None)
+    if any(missing()):  # the tracer answers some calls itself that PyTorch's exporter has to translate
+        pairs = [Pair(op, search.dtypes[op][0], "dynamic") for op in sizes]
+        search.note(pool.run([Task(pair, replace(settings, exporter="table")) for pair in pairs]))
     survey([op for op in search.dtypes if op not in ours], "static", _FIRST_LOOK)
     for mode, count, width in (("static", _CLOSE_LOOK, 3), ("dynamic", _FIRST_LOOK, 1)):
         for overload in missing():
@@ -98,7 +103,10 @@ class _Search:
         fresh = [attempt for attempt in attempts if attempt not in self._tried]
         self._tried.update(fresh)
         tasks = [Task(pair, replace(self.settings, samples=n, opset=opset)) for pair, n, opset in fresh]
-        for result in self.pool.run(tasks):
+        self.note(self.pool.run(tasks))
+
+    def note(self, results: Iterable[PairResult]) -> None:
+        for result in results:
             for name in {name for sample in result.samples for name in sample.overloads}:
                 self.users.setdefault(name, set()).add(result.pair.op)
 

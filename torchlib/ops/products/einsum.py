@@ -3,10 +3,11 @@
 import collections
 import functools
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import torch
 
-from torchlib.authoring import COMMON, TAny, TNumber, cast, dtypes, known, op, require, torch_op
+from torchlib.authoring import COMMON, TAny, TNumber, cast, dtypes, op, require, torch_op
 from torchlib.ops.products.contraction import Term, contract
 
 
@@ -26,18 +27,21 @@ def aten_einsum(equation: str, tensors: Sequence[TAny], path: Sequence[int] | No
         result = "..." + "".join(sorted(x for x, n in counts.items() if isinstance(x, str) and n == 1))
     hidden = sum(isinstance(x, int) for x in counts) if "..." in result else 0
     output = _labels(result, len(result.replace("...", "")) + hidden)
-    alone = [label for label in counts if label not in output and _is_summed_alone(label, terms)]
-    if alone and tensors[0].dtype in (dtypes.INTS | dtypes.BOOL) - {torch.int64}:
-        summed = (term.size(label) != 1 for label in alone for term in terms if label in term.labels)
-        is_widened = functools.reduce(op.Or, summed, len(terms) == 1)
-        require(is_widened, "einsum has another dtype when there is nothing to sum")
-        terms = [Term(cast(term.value, torch.int64), term.labels) for term in terms]
+    summed = [label for label in counts if label not in output]
+    if summed and tensors[0].dtype in (dtypes.INTS | dtypes.BOOL) - {torch.int64}:
+        sizes = [[term.size(label) for term in terms if label in term.labels] for label in summed]
+        if len(terms) == 1 or _is_widened(sizes):
+            terms = [Term(cast(term.value, torch.int64), term.labels) for term in terms]
     return contract(terms, output)
 
 
-def _is_summed_alone(label: Hashable, terms: Sequence[Term]) -> bool:
-    """Whether PyTorch removes the label with `sum`, which counts in int64, rather than with a product."""
-    return len(terms) == 1 or sum(label in t.labels and not known(t.size(label) == 1) for t in terms) == 1
+def _is_widened(sizes: Sequence[Sequence[Any]]) -> bool:
+    """PyTorch removes a label that only one term spans with `sum`, which counts in int64."""
+    in_example = any(sum(getattr(n, "hint", n) != 1 for n in group) == 1 for group in sizes)
+    spans = (sum(cast(n != 1, torch.int64) for n in group) == 1 for group in sizes)
+    now = functools.reduce(op.Or, spans)
+    require(now if in_example else ~now, "einsum has another dtype at these sizes")
+    return in_example
 
 
 @torch_op("aten::tensordot", trace_only=True, promote=COMMON, keeps_half=True)

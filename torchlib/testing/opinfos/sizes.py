@@ -28,13 +28,14 @@ def _logic(a: Any, b: Any) -> list[Any]:
         *(f(a, b) for f in _COMPARISONS),
         (a > 0) & (b > 1),
         (a > 1) | (b > 0),
+        (a > 1) ^ (b > 0),
         torch.sym_not(a > 2),
         torch.sym_ite(a > b, a, b),
     ]
 
 
 def _whole(a: Any, b: Any) -> list[Any]:
-    return [a // b, a & b, a | b, a << 2, a >> 1, torch.sym_sum([a, b, 3]), torch.sym_float(a)]
+    return [a // b, a & b, a | b, a ^ b, a << 2, a >> 1, torch.sym_sum([a, b, 3]), torch.sym_float(a)]
 
 
 def _rounded(a: Any, b: Any) -> list[Any]:
@@ -80,6 +81,11 @@ OPINFOS = [
     opinfo("sizes.rounded", _on_items(_rounded), _pairs, _NUMBERS),
     opinfo("sizes.sqrt", _on_items(torch.sym_sqrt), lambda make: [(make(low=1),)], _NUMBERS),
     opinfo("sizes.assertions", _asserting, lambda make: [(make(low=1, high=9),)], ["int64"]),
+    opinfo("is_nonzero", torch.is_nonzero, lambda make: [(make(),), (make(1, 1) * 0,)], _NUMBERS),
+    opinfo(
+        "is_same_size", torch.is_same_size, lambda make: [(make(2, 3), make(2, n)) for n in (3, 4)], _NUMBERS
+    ),
+    opinfo("sizes.conversion", lambda x: x.to(torch.float16), lambda make: [(make(3),)], _NUMBERS),
     opinfo(
         "sizes.numel",
         lambda x: x * x.numel() + x.shape[0],

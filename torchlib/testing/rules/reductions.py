@@ -3,7 +3,7 @@ import math
 import torch
 from torch import Tensor
 
-from torchlib.testing import Sample, judge, plant, repair, skip, xfail
+from torchlib.testing import Sample, judge, plant, repair, skip
 
 
 def moments(_: Sample, spread: Tensor, mean: Tensor) -> list[Tensor]:
@@ -24,11 +24,6 @@ def coordinates_fit(sample: Sample) -> Sample | None:
     gradients = sample.op(sample.input, *sample.args, **sample.kwargs)
     are_distinct = all(x.unique().numel() == x.numel() for x in sample.tensors[1:])
     return sample if are_distinct and all(y.shape == sample.input.shape for y in gradients) else None
-
-
-def narrow_sum_of_the_same_rank(sample: Sample) -> bool:
-    (result,) = sample.copy().call()
-    return result.dtype != sample.input.dtype and 0 < result.ndim == sample.input.ndim
 
 
 def by_the_values_indexed(_: Sample, values: Tensor, *others: Tensor) -> list[Tensor]:
@@ -70,15 +65,6 @@ RULES = [
     repair("logcumsumexp", without_spurious_nan),
     judge("unique", by_the_values_indexed),
     repair(["trapz", "trapezoid", "nn.functional.local_response_norm"], filled_if_integer),
-    xfail(
-        "sum_to_size",
-        "runtime-error",
-        "has another dtype",
-        matcher=narrow_sum_of_the_same_rank,
-        dtypes=[torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32],
-        modes="dynamic",
-        reason="eager sums in int64, but keeps the dtype if there turns out to be nothing to sum",
-    ),
     judge("cov", covariance),
     repair("gradient", coordinates_fit),
     skip(

@@ -65,23 +65,7 @@ def matching_weights(sample: Sample) -> Sample | None:
     return sample if fits else None
 
 
-def widened_product(sample: Sample) -> bool:
-    try:
-        return len(sample.tensors) > 1 and sample.copy().call()[0].dtype != sample.tensors[0].dtype
-    except RuntimeError:  # eager rejects it
-        return False
-
-
 RULES = [
-    xfail(
-        "einsum*",
-        "runtime-error",
-        "has another dtype",
-        matcher=widened_product,
-        dtypes=[torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32],
-        modes="dynamic",
-        reason="eager sums in int64, but keeps the dtype if there turns out to be nothing to sum",
-    ),
     repair("addmv", matching_rows),
     repair(["aten._trilinear", "aten._native_multi_head_attention"], all_or_nothing),
     repair("nn.functional.scaled_dot_product_attention*", matching_keys),

@@ -33,9 +33,16 @@ def one_number_a_channel(sample: Sample) -> Sample | None:
 
 
 def one_norm_a_slice(sample: Sample) -> Sample | None:
-    """Eager's fused kernel reads the first numbers of a `g` of any shape."""
+    """Eager's fused kernel reads the first numbers of a `g` of any shape, and dies on an empty input."""
     g, dim = sample.args[0], sample.argument(2, "dim", 0)
-    return sample if g.numel() == (1 if dim == -1 else sample.input.shape[dim]) else None
+    return not_empty(sample) if g.numel() == (1 if dim == -1 else sample.input.shape[dim]) else None
+
+
+def leaves_enough_to_wrap(sample: Sample) -> Sample | None:
+    """Where circular padding crops away what the other side repeats, eager returns uninitialised memory."""
+    pad = sample.args[0]
+    sides = zip(reversed(sample.input.shape), pad[::2], pad[1::2])
+    return sample if all(size + min(a, 0) + min(b, 0) >= max(a, b) for size, a, b in sides) else None
 
 
 def with_a_kernel(sample: Sample) -> Sample | None:
@@ -57,6 +64,7 @@ RULES = [
     repair(["*batch_norm*", "*instance_norm*"], one_number_a_channel),
     repair("aten._weight_norm", one_norm_a_slice),
     repair("conv_tbc", with_a_kernel),
+    repair("nn.functional.pad.circular", leaves_enough_to_wrap),
     xfail(
         "nn.functional.local_response_norm",
         "runtime-error",
