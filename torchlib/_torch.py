@@ -68,6 +68,12 @@ def storage_id(tensor: torch.Tensor) -> int:
     return tensor.untyped_storage()._cdata
 
 
+def version_of(tensor: torch.Tensor) -> tuple[int, int]:
+    """How often it has been written to, and which memory it has."""
+    is_plain = tensor.layout == torch.strided and not inner_tensors(tensor)
+    return 0 if tensor.is_inference() else tensor._version, storage_id(tensor) if is_plain else 0
+
+
 def is_composite(target: Any) -> bool:
     """Whether eager PyTorch itself runs this op as a sequence of other ops."""
     is_dispatched = torch._C._dispatch_has_kernel(target.name())  # some overloads exist in TorchScript alone

@@ -30,8 +30,8 @@ Outcome = tuple[int, dict[str, Any], str]
 """The exit code, the result as data, and the result as text."""
 
 _MODEL_HELP = (
-    "a .pt2 file from torch.export.save, or module:callable that returns an ExportedProgram, "
-    "(model, args) or (model, args, dynamic_shapes)"
+    "a .pt2 file from torch.export.save, or module:callable or file.py:callable that returns "
+    "an ExportedProgram, (model, args) or (model, args, dynamic_shapes)"
 )
 
 
@@ -137,7 +137,10 @@ def _export_arguments(arguments: argparse.Namespace) -> dict[str, Any]:
     if os.path.exists(arguments.model) or not (module and name.isidentifier()):
         made = _read_program(arguments.model)
     else:
-        source = _import(module.removesuffix(".py").replace(os.sep, "."))
+        if module.endswith(".py"):  # as Python would run it, with its folder on the path
+            folder, module = os.path.split(os.path.abspath(module.removesuffix(".py")))
+            sys.path.insert(0, folder)
+        source = _import(module.replace(os.sep, "."))
         try:
             made = getattr(source, name)()
         except Exception as error:
@@ -236,8 +239,11 @@ def _overloads_matching(pattern: str, dtype: str | None) -> dict[str, Any]:
 
 def _decomposed(pattern: str) -> dict[str, Any]:
     namespace, _, base = pattern.partition("::")
-    packet = getattr(getattr(torch.ops, namespace), base.partition(".")[0], None)
-    names = [name_of(getattr(packet, overload)) for overload in packet.overloads()] if packet else []
+    packet = getattr(getattr(torch.ops, namespace, None), base.partition(".")[0], None)
+    overloads: Any = getattr(
+        packet, "overloads", tuple
+    )()  # a namespace has other attributes too, such as `name`
+    names = [name_of(getattr(packet, overload)) for overload in overloads]
     return {
         name: []
         for name in names

@@ -89,7 +89,7 @@ def test_an_interrupted_save_leaves_the_previous_files(tmp_path, monkeypatch, fa
 
 
 def test_a_large_model_is_saved_with_external_data(tmp_path, monkeypatch):
-    monkeypatch.setattr("torchlib.exporter.onnx_program._LARGEST_SINGLE_FILE", 1000)
+    monkeypatch.setattr("torchlib.exporter.files._LARGEST_SINGLE_FILE", 1000)
     monkeypatch.setattr("torchlib.graph.stored._BLOCK_BYTES", 1000)
     torchlib.export(model := network(), (X,), tmp_path / "m.onnx", external_data=False)
     assert set(contents(tmp_path)) == {"m.onnx", "m.onnx.data"}

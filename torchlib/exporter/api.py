@@ -1,6 +1,8 @@
 """`torchlib.export` and `torchlib.check`."""
 
 import collections
+import contextlib
+import inspect
 import os
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -16,9 +18,10 @@ from torchlib.errors import AssumptionWarning, ExportError
 from torchlib.exporter.capture import Capture, Options
 from torchlib.exporter.dynamic_shapes import dynamic_inputs, from_dynamic_axes
 from torchlib.exporter.exported_programs import capture_program, interface_of
+from torchlib.exporter.files import writable_path
 from torchlib.exporter.interface import Interface
-from torchlib.exporter.modules import capture_module, signature_of
-from torchlib.exporter.onnx_program import Program, writable_path
+from torchlib.exporter.modules import capture_module, in_mode, signature_of
+from torchlib.exporter.onnx_program import Program
 from torchlib.exporter.program import Assumption
 from torchlib.exporter.progress import Progress
 from torchlib.exporter.table import overrides_from
@@ -28,17 +31,19 @@ from torchlib.graph.opsets import DEFAULT_OPSET, OLDEST_OPSET
 from torchlib.graph.signatures import NEWEST_OPSET, signature
 
 _ASSUMPTIONS_SHOWN = 5
+_IS_TRAINING = {
+    torch.onnx.TrainingMode.EVAL: False,
+    torch.onnx.TrainingMode.PRESERVE: None,
+    torch.onnx.TrainingMode.TRAINING: True,
+}
 _HONOURED_ONLY_AS = {
     "dynamo": True,
     "optimize": True,
-    "do_constant_folding": True,
     "report": False,
     "profile": False,
     "dump_exported_program": False,
     "artifacts_dir": ".",
-    "training": torch.onnx.TrainingMode.EVAL,
     "operator_export_type": torch.onnx.OperatorExportTypes.ONNX,
-    "custom_opsets": None,
     "export_modules_as_functions": False,
     "autograd_inlining": True,
 }
@@ -62,6 +67,9 @@ def export(
     custom_translation_table: Mapping[Any, Callable[..., Any]] | None = None,
     verbose: bool | None = None,
     verify: bool = False,
+    training: torch.onnx.TrainingMode = torch.onnx.TrainingMode.EVAL,
+    do_constant_folding: bool = True,
+    custom_opsets: Mapping[str, int] | None = None,
     target: str = "onnxruntime",
     expand: Collection[str] = (),
     source_info: bool = False,
@@ -72,6 +80,8 @@ def export(
     Args:
         verbose: True prints each stage and the overloads that were chosen. False hides the progress bar.
         verify: Run the example and other sizes, and raise before saving if a result differs from PyTorch's.
+        training: The mode in which a module is exported. Its own flags are left as they were.
+        do_constant_folding: False keeps every weight as it is in `state_dict()`.
         target: "onnxruntime" casts wherever ONNX Runtime's CPU provider lacks a kernel.
             "onnx" casts only where the ONNX specification demands it.
         expand: ONNX function ops, such as "Gelu", to build from simpler ops for runtimes that lack them.
@@ -82,26 +92,35 @@ def export(
     """
     opset = DEFAULT_OPSET if opset_version is None else opset_version
     _check_arguments(model, opset, target, expand, others)
+    if training not in _IS_TRAINING:
+        raise ValueError(f"training must be a torch.onnx.TrainingMode, not {training!r}")
+    if isinstance(model, torch.onnx.ExportableModule) and not (kwargs or torch.is_tensor(args) or args):
+        args, kwargs = model.example_arguments()
+        input_names, output_names = input_names or model.input_names(), output_names or model.output_names()
+        dynamic_shapes = model.dynamic_shapes() if dynamic_shapes is None else dynamic_shapes
     if isinstance(f, str | os.PathLike):
         writable_path(f)  # before the work, not after it
     elif f is not None and not (hasattr(f, "write") and export_params and not keep_initializers_as_inputs):
         raise TypeError("f must be a path, or a binary file if the weights are stored in the usual way")
     overrides = overrides_from(custom_translation_table or {})
-    args, kwargs = _example(args, kwargs)
+    forward = signature_of(model) if isinstance(model, torch.nn.Module) else None
+    args, kwargs = _example(args, kwargs, forward)
     capture: Callable[..., Capture]
-    if isinstance(model, torch.nn.Module):
-        forward = signature_of(model)
+    if forward is not None:
         if dynamic_axes:  # with which keywords become inputs in the order of the signature
             order = [*forward.parameters, *kwargs]
             kwargs = {name: kwargs[name] for name in sorted(kwargs, key=order.index)}
         interface, capture = Interface(forward, args, kwargs), capture_module
     else:
         interface, capture = interface_of(model), capture_program
-    dynamic = dynamic_inputs(interface, dynamic_shapes)
+    dynamic = dynamic_inputs(interface, dynamic_shapes, input_names or ())
     if dynamic_axes:
         dynamic = from_dynamic_axes(interface, dynamic_axes, input_names or (), output_names or ()) | dynamic
 
-    with fewer_collections(), Progress(verbose) as progress, recording() as chosen:
+    exported = model if isinstance(model, torch.export.ExportedProgram) else None
+    mode = contextlib.nullcontext() if exported else in_mode(model, _IS_TRAINING[training])
+    declined: list[str] = []
+    with mode, fewer_collections(), Progress(verbose) as progress, recording() as chosen:
         progress.stage(f"Capturing {type(model).__name__} for opset {opset}")
         options = Options(
             opset,
@@ -111,10 +130,11 @@ def export(
             overrides,
             expand,
             source_info,
-            bakes_weights=export_params and not keep_initializers_as_inputs,
+            bakes_weights=do_constant_folding and export_params and not keep_initializers_as_inputs,
+            custom_opsets=custom_opsets or {},
+            output_axes=dynamic_axes or {},
             advance=progress.advance,
         )
-        exported = None if isinstance(model, torch.nn.Module) else model
         result = Program(capture(model, interface, dynamic, options), exported)
         for (op_name, overload), count in collections.Counter(
             (o.op_name, o.name) for o in chosen if verbose
@@ -123,7 +143,7 @@ def export(
         if verify:
             progress.stage("Verifying")
             example = (args, kwargs) if args or kwargs or not exported else exported.example_inputs
-            try_out(result, exported.module() if exported else model, *example or ((), {}))
+            declined = try_out(result, exported.module() if exported else model, *example or ((), {}))
         if isinstance(f, str | os.PathLike):
             progress.stage(f"Saving {f}")
             result.save(
@@ -134,8 +154,10 @@ def export(
             )
         elif f is not None:
             onnx.save(result.model_proto, f)
-    if result.assumptions:
-        warnings.warn(AssumptionWarning(describe(result.assumptions)), stacklevel=2)
+    if result.assumptions or declined:
+        lines = [describe(result.assumptions)] * bool(result.assumptions)
+        lines += [f"PyTorch accepts the sizes {sizes}, and the exported model does not" for sizes in declined]
+        warnings.warn(AssumptionWarning("\n".join(lines)), stacklevel=2)
     return result
 
 
@@ -167,13 +189,18 @@ def check(model: torch.nn.Module | torch.export.ExportedProgram, args: Any = (),
     return findings
 
 
-def _example(args: Any, kwargs: Mapping[str, Any] | None) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """As `torch.onnx.export` reads them: one tensor needs no tuple, and a last dict holds keywords."""
-    if not isinstance(args, tuple | list | torch.Tensor):
+def _example(
+    args: Any, kwargs: Mapping[str, Any] | None, forward: inspect.Signature | None
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """One tensor needs no tuple, and a last dict holds keywords, unless `forward` needs it as an argument."""
+    if not isinstance(args, tuple | list | torch.Tensor | None):
         raise TypeError(f"args must be a tuple or a tensor, not {type(args).__name__}")
-    args = (args,) if isinstance(args, torch.Tensor) else tuple(args)
+    args = (args,) if isinstance(args, torch.Tensor) else tuple(args or ())
     if not kwargs and args and isinstance(args[-1], dict):
-        return args[:-1], dict(args[-1])
+        with contextlib.suppress(TypeError):
+            if forward is not None:
+                forward.bind(*args[:-1], **args[-1])
+            return args[:-1], dict(args[-1])
     return args, dict(kwargs or {})
 
 

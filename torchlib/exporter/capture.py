@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import traceback
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -21,10 +21,14 @@ from torchlib.capture.tracer.tracer import Tracer
 from torchlib.errors import UnsupportedError
 from torchlib.exporter.dynamic_shapes import Axes
 from torchlib.exporter.interface import Interface
+from torchlib.exporter.snapshot import Change
 from torchlib.graph import dtypes, sizes
 from torchlib.graph.builder import Builder
+from torchlib.graph.context import op
+from torchlib.graph.control import require_zero
+from torchlib.graph.inference import Type
 from torchlib.graph.tensors import at_boundary, const, from_pair
-from torchlib.graph.value import Value
+from torchlib.graph.value import Node, Value, fingerprint
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +41,9 @@ class Options:
     expand: Collection[str] = ()
     source_info: bool = False
     bakes_weights: bool = True
+    custom_opsets: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    output_axes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """`dynamic_axes`, for the names that it gives to the outputs' axes."""
     advance: Callable[[], Any] = lambda: None
     """Called for each ATen call."""
 
@@ -50,9 +57,32 @@ class Capture:
         self.cells: dict[str, tuple[Cell, Value]] = {}
         """By name, each input tensor's memory and first value."""
         self.outputs: list[tuple[str, Value]] = []
+        self.state: set[int] = set()
+        """The ids of the first values of the model's state."""
         self.returned: list[Any] = []
         """The model's own outputs, as it gave them."""
+        self.changes: Callable[[], Iterable[Change]] = tuple
+        """How the module's attributes differ from those that the trace began with."""
         self._named: dict[tuple[Any, int], Value] = {}
+        self._repeating: list[tuple[Value, Sequence[Any]]] = []
+        """The inputs that repeat the name of a dimension, each with the sizes that it is taken to have."""
+
+    def fingerprint(self) -> int:
+        return fingerprint(self.builder.root, [y for _, y in self.outputs])
+
+    def check_repeated_names(self) -> None:
+        """The trace has taken dimensions with one name for one size. One check covers them all."""
+        if self._repeating:
+            # Unlike `op.Shape`, a bare node is not answered from what the trace knows.
+            measure = lambda x: (
+                self.builder.append(Node("Shape", [x], {}), [Type(torch.int64, (x.rank,))])[0]
+                if x.rank
+                else self.builder.append(Node("Unsqueeze", [x, const([0])], {}), [Type(x.dtype, (1,))])[0]
+            )
+            actual = op.Concat(*(measure(x) for x, _ in self._repeating), axis=0)
+            taken = op.Concat(*(op.Identity(list(dims)) for _, dims in self._repeating), axis=0)
+            gap = op.ReduceMax(op.Abs(actual - taken), keepdims=0)
+            require_zero(gap, "dimensions with one name must have one size")
 
     def run(self, function: Callable[[], Any]) -> Any:
         """Trace `function`. Whatever goes wrong is reported with all other blockers."""
@@ -80,7 +110,8 @@ class Capture:
         if not isinstance(x, torch.Tensor):
             value = self.builder.input(dtypes.NATURAL[type(x)], (), name)
             if type(x) is int:
-                value = self._dimension(value, name, x, axes.get(None))
+                own, value = value, self._dimension(value, name, x, axes.get(None))
+                self._repeating += [(own, [value])] * (value is not own)
             traced = wrap(Number(value, x, Depends.SIZES))
         else:
             traced = self._declare_tensor(name, x, axes, example, device or x.device)
@@ -96,10 +127,11 @@ class Capture:
         example, pair = example or Example.of(x), (2,) * x.is_complex()
         dims: list[Any] = [None if axis in axes else size for axis, size in enumerate(example.shape)]
         value = self.builder.input(dtype, (*dims, *pair), name)
-        for axis in sorted(axes):
-            dims[axis] = self._dimension(
-                value.size(axis), f"{name}_dim{axis}", example.shape[axis], axes[axis]
-            )
+        own = {axis: value.size(axis) for axis in sorted(axes)}
+        for axis, size in own.items():
+            dims[axis] = self._dimension(size, f"{name}_dim{axis}", example.shape[axis], axes[axis])
+        if any(dims[axis] is not size for axis, size in own.items()):
+            self._repeating.append((value, (*dims, *pair)))
         value.dims = value.declared_dims = (*dims, *pair)
         traced = self.tracer.tensor(from_pair(value) if pair else value, example, Depends.VALUES, device)
         traced.cell.is_given = True
@@ -157,7 +189,9 @@ class Capture:
     def add_state(self, name: str, before: Value, after: Value) -> None:
         """It becomes an input whose default is its present value, and an output."""
         if after is not before:
-            self.builder.root.inputs.append(at_boundary(before))
+            self.builder.root.inputs.append(default := at_boundary(before))
+            default.weight = default.weight.clone()  # the module's own moves on with each call
+            self.state.add(id(before))
             self.outputs.append((f"{name}.updated", after))
 
 

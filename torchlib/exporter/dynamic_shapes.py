@@ -15,7 +15,14 @@ Axes = dict[Any, Any]
 """A name or a `Dim` for each dynamic axis of a tensor. For an int that is dynamic, the axis is None."""
 
 
-def dynamic_inputs(interface: Interface, dynamic_shapes: Any) -> dict[Path, Axes]:
+def dynamic_inputs(interface: Interface, dynamic_shapes: Any, input_names: Sequence[str]) -> dict[Path, Axes]:
+    if (
+        isinstance(dynamic_shapes, Mapping)
+        and not dynamic_shapes.keys() <= {*interface.arguments, *interface.kwargs}
+        and dynamic_shapes.keys() <= set(input_names)
+    ):
+        tensors = zip(input_names, (leaf for leaf in interface.leaves if torch.is_tensor(leaf[1])))
+        return {path: _axes(name, x, dynamic_shapes.get(name)) for name, (path, x) in tensors}
     if isinstance(dynamic_shapes, torch.export.ShapesCollection):
         shapes = collected_shapes(dynamic_shapes)
         found = ((path, x, shapes.get(id(x))) for path, x in containers.leaves(interface.arguments))
@@ -119,7 +126,7 @@ def from_dynamic_axes(
         name if name in dynamic_axes or at < len(input_names) else str(path[0])
         for at, (name, (path, _)) in enumerate(zip(names, tensors))
     ]
-    if unused := set(dynamic_axes) - {*aliases, *output_names}:
+    if unused := set(dynamic_axes) - {*aliases, *input_names, *output_names}:
         raise ValueError(
             f"dynamic_axes names {sorted(unused)}, which are not among the input and output names"
         )

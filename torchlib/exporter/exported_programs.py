@@ -137,7 +137,7 @@ class _Walk:
             if spec.kind.name.endswith("MUTATION"):  # a functional program returns what it would have written
                 (self.inputs | held)[spec.target].copy_(y)
         state.add_updated_inputs(capture, {(name,): x for name, x in self.inputs.items()}, {})
-        state.add_model_state(capture, None)
+        state.add_model_state(capture)
 
     def _define_symbols(self) -> None:
         """A symbol's size comes from the first input that has it. Any other input has to agree."""

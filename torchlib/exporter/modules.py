@@ -5,23 +5,23 @@ import dataclasses
 import inspect
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
 
-from torchlib._torch import associative_scan_as_op, unwrapped
+from torchlib._torch import associative_scan_as_op, untraced, unwrapped
 from torchlib.capture.origin import Locator
 from torchlib.capture.tracer.functions import NeedsSizesInCpp
 from torchlib.capture.tracer.questions import Spelling
+from torchlib.capture.tracer.symbolic import honouring_symbolic_methods
 from torchlib.errors import ExportError
-from torchlib.exporter import containers, state
+from torchlib.exporter import containers, later_calls, state
 from torchlib.exporter.capture import Capture, Options
 from torchlib.exporter.containers import Name, Path
 from torchlib.exporter.dynamic_shapes import Axes
 from torchlib.exporter.interface import Interface
-from torchlib.exporter.snapshot import Snapshot
-from torchlib.graph.value import fingerprint
+from torchlib.exporter.snapshot import Change, Snapshot
 
 _LOCKS: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
@@ -41,43 +41,68 @@ def signature_of(module: torch.nn.Module) -> inspect.Signature:
     return inspect.signature(unwrapped(module).forward)
 
 
+@contextlib.contextmanager
+def in_mode(module: torch.nn.Module, is_training: bool | None) -> Iterator[None]:
+    """None keeps each submodule's mode. The flags are set directly, as `train` may also change weights."""
+    with _LOCKS.setdefault(id(module), threading.RLock()):  # another export would see this one's changes
+        others = [inner for inner in module.modules() if is_training not in (None, inner.training)]
+        try:
+            for inner in others:
+                inner.training = bool(is_training)
+            yield
+        finally:
+            for inner in others:
+                inner.training = not is_training
+
+
 def capture_module(
     module: torch.nn.Module, interface: Interface, dynamic: Mapping[Path, Axes], options: Options
 ) -> Capture:
-    def trace(way: _Way) -> tuple[Capture, _Way]:
+    uncarried: list[Change] = []
+
+    def call_once(capture: Capture, snapshot: Snapshot, call: later_calls.Call) -> None:
+        call(lambda x: x)
+        uncarried[:] = [
+            change for change in snapshot.changes() if id(change.before) not in capture.tracer.held
+        ]
+
+    def trace(way: _Way, script: later_calls.Script = call_once) -> tuple[Capture, _Way]:
         try:
-            capture = _trace(module, interface, dynamic, options, way)
+            return _trace(module, interface, dynamic, options, way, script), way
         except NeedsSizesInCpp as need:
-            return trace(
-                dataclasses.replace(way, gives_cpp_sizes=True, has_generic_scan=need.is_in_generic_scan)
-            )
+            way = dataclasses.replace(way, gives_cpp_sizes=True, has_generic_scan=need.is_in_generic_scan)
         except state.NewState as found:
-            return trace(dataclasses.replace(way, state=way.state | found.ids))
-        return capture, way
+            way = dataclasses.replace(way, state=way.state | found.ids)
+        return trace(way, script)
 
-    with _LOCKS.setdefault(id(module), threading.RLock()):  # another trace would see this one's changes
+    def ignores_text() -> bool:
+        """A size has become text. Is the graph the same with another text?"""
+        with contextlib.suppress(ExportError):
+            return (
+                trace(dataclasses.replace(way, spelling="symbol"))[0].fingerprint() == capture.fingerprint()
+            )
+        return False
+
+    with honouring_symbolic_methods():
         capture, way = trace(_Way())
-        if not capture.tracer.questions.has_spelled:
-            return capture
-        with contextlib.suppress(ExportError):  # a size became text: does the graph depend on that text?
-            other, _ = trace(dataclasses.replace(way, spelling="symbol"))
-            if _fingerprint(other) == _fingerprint(capture):
-                return capture
-        return trace(dataclasses.replace(way, spelling="fixed"))[0]
-
-
-def _fingerprint(capture: Capture) -> Any:
-    return fingerprint(capture.builder.root, [y for _, y in capture.outputs])
+        if capture.tracer.questions.has_spelled and not ignores_text():
+            capture, way = trace(dataclasses.replace(way, spelling="fixed"))
+        if uncarried:
+            later_calls.check(uncarried, capture.fingerprint(), lambda script: trace(way, script))
+    return capture
 
 
 def _trace(
-    module: torch.nn.Module, interface: Interface, dynamic: Mapping[Path, Axes], options: Options, way: _Way
+    module: torch.nn.Module,
+    interface: Interface,
+    dynamic: Mapping[Path, Axes],
+    options: Options,
+    way: _Way,
+    script: later_calls.Script,
 ) -> Capture:
-    capture, snapshot = (
-        Capture(interface, options, way.gives_cpp_sizes),
-        Snapshot(module, interface.arguments),
-    )
-    tracer = capture.tracer
+    snapshot = Snapshot(module, interface.arguments)
+    capture = Capture(interface, options, way.gives_cpp_sizes)
+    capture.changes, tracer = snapshot.changes, capture.tracer
     tracer.locator, tracer.questions.spelling = Locator(snapshot.modules), way.spelling
     tracer.names = {
         key: (name, is_weight or key in way.state) for key, (name, is_weight) in snapshot.tensors.items()
@@ -92,16 +117,18 @@ def _trace(
             if torch.is_tensor(x) or dynamic.get(path)
         }
         interface.inputs = list(inputs)
-        arguments, args, kwargs = interface.call_with(inputs.get)
 
-        def run() -> None:
+        def call(replace: Callable[[Any], Any]) -> None:
+            given = {path: replace(x) for path, x in inputs.items()}
+            with untraced():
+                arguments, args, kwargs = interface.call_with(given.get)
             results = containers.results(unwrapped(module)(*args, **kwargs))
             is_keyed = lambda path: any(isinstance(key, Name) for key in path)
             capture.add_outputs(
                 [(".".join(map(str, path)) if is_keyed(path) else None, y) for path, y in results]
             )
-            state.add_updated_inputs(capture, inputs, dict(containers.leaves(arguments)))
-            state.add_model_state(capture, snapshot)
+            state.add_updated_inputs(capture, given, dict(containers.leaves(arguments)))
+            state.add_model_state(capture, can_trace_again=True)
 
-        capture.run(run)
+        capture.run(lambda: script(capture, snapshot, call))
     return capture

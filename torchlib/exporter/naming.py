@@ -1,7 +1,9 @@
 """The names of inputs, outputs and nodes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import onnx_ir as ir
 
 from torchlib.capture.origin import Origin
 
@@ -16,8 +18,9 @@ def _check(names: Sequence[str], count: int, kind: str) -> None:
 
 
 def input_names(defaults: Sequence[Any], given: Sequence[str]) -> list[str]:
-    _check(given, len(defaults), "input")
-    names = [*given, *defaults[len(given) :]]
+    """Spare names are ignored: old scripts list optional inputs, and weights."""
+    _check(given, len(given), "input")
+    names = [*given[: len(defaults)], *defaults[len(given) :]]
     _check(names, len(defaults), "input")
     return names
 
@@ -26,6 +29,14 @@ def check_output_names(given: Sequence[str], count: int, inputs: Sequence[str]) 
     _check(given, count, "output")
     if shared := sorted(set(inputs) & set(given)):
         raise ValueError(f"{shared} cannot name both an input and an output")
+
+
+def with_axis_names(shape: ir.Shape, names: Mapping[int, str], inputs: Sequence[ir.Value]) -> ir.Shape:
+    """An input's name for a size is not given to another size: a runtime would take them to be equal."""
+    taken = {str(size) for x in inputs for size in x.shape or ()}
+    given = [names.get(axis, names.get(axis - len(shape))) for axis in range(len(shape))]
+    is_kept = lambda size, name: isinstance(size, int) or name is None or {name, str(size)} & taken
+    return ir.Shape([size if is_kept(size, name) else name for size, name in zip(shape, given)])
 
 
 def output_keys(structure: Any, path: tuple[str, ...] = (), is_keyed: bool = False) -> list[str | None]:

@@ -1,22 +1,20 @@
-"""The result of an export. Saving it never damages an earlier file."""
+"""The result of an export."""
 
 import contextlib
 import os
-import pathlib
-import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import onnx
 import onnx_ir as ir
 import torch
 
+from torchlib._torch import version_of
+from torchlib.errors import ExportError
+from torchlib.exporter import files
 from torchlib.exporter.capture import Capture
 from torchlib.exporter.program import assemble, assumptions_in
 from torchlib.graph.stored import Derived
-
-_LARGEST_SINGLE_FILE = 1536 * 2**20
-"""Of weights, in bytes. Protobuf stops at 2 GiB."""
 
 
 class Program(torch.onnx.ONNXProgram):
@@ -26,10 +24,15 @@ class Program(torch.onnx.ONNXProgram):
         self.capture, self.lowered = capture, lowering.values
         self.assumptions = list(dict.fromkeys(assumptions_in(capture.builder.root, lowering)))
         """What the model checks at run time."""
+        self._at_export = self._in_session = self._versions()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Sequence[torch.Tensor]:
         """Run in ONNX Runtime on the model's own arguments, or on the ONNX model's inputs in order."""
-        feeds = self.capture.interface.feeds(args, kwargs)
+        return self.run(self.capture.interface.feeds(args, kwargs))
+
+    def run(self, feeds: Sequence[Any]) -> Sequence[torch.Tensor]:
+        """Run in ONNX Runtime on the ONNX model's inputs in order."""
+        self._follow_weights()
         return super().__call__(*(x.contiguous() if torch.is_tensor(x) else x for x in feeds))
 
     def apply_weights(self, state_dict: dict[str, torch.Tensor]) -> None:
@@ -43,6 +46,7 @@ class Program(torch.onnx.ONNXProgram):
             )
         baked = {name for tensor in derived for name in tensor.sources}
         super().apply_weights({name: tensor for name, tensor in state_dict.items() if name not in baked})
+        self.release()  # a session has its own copy
 
     def save(
         self,
@@ -52,26 +56,37 @@ class Program(torch.onnx.ONNXProgram):
         keep_initializers_as_inputs: bool = False,
         external_data: bool | None = None,
     ) -> None:
-        path = writable_path(destination)
+        self._follow_weights()
         with _weights_as(self.model.graph, include_initializers, keep_initializers_as_inputs):
-            size = sum(value.const_value.nbytes for value in self.model.graph.initializers.values())
-            data = f"{path.name}.data" if external_data or size > _LARGEST_SINGLE_FILE else None
-            with tempfile.TemporaryDirectory(prefix=".torchlib-", dir=path.parent) as folder:
-                ir.save(self.model, os.path.join(folder, path.name), external_data=data)
-                _install(pathlib.Path(folder), path.parent, [data, path.name] if data else [path.name])
+            files.write(self.model, destination, bool(external_data))
 
+    @property
+    def model_proto(self) -> onnx.ModelProto:
+        self._follow_weights()
+        return super().model_proto
 
-def writable_path(destination: str | os.PathLike[str]) -> pathlib.Path:
-    path = pathlib.Path(destination).resolve()
-    if path.is_dir():
-        raise IsADirectoryError(f"cannot write {destination}: it is a folder")
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {destination}: its folder does not exist")
-    if not os.access(path.parent, os.W_OK) or (
-        path.exists() and not (path.is_file() and os.access(path, os.W_OK))
-    ):
-        raise PermissionError(f"cannot write {destination}: it is not a writable file in a writable folder")
-    return path
+    def _versions(self) -> dict[int, tuple[int, int]]:
+        held, state = self.capture.tracer.held.items(), self.capture.state
+        return {key: version_of(x) for key, (x, cell) in held if id(cell.first) not in state}
+
+    def _follow_weights(self) -> None:
+        """The program shares the module's weights and has copied all else, so it must not mix the two."""
+        tracer, versions = self.capture.tracer, self._versions()
+        changed = [key for key in versions if versions[key] != self._at_export[key]]
+        is_shared = lambda key: (
+            tracer.held[key][1].first.const is None and versions[key][1] == self._at_export[key][1]
+        )
+        if any(map(is_shared, changed)):
+            missed = [tracer.names.get(key, ["a tensor"])[0] for key in changed if not is_shared(key)]
+            missed += [change.name for change in self.capture.changes() if change.key != "training"]
+            if missed:
+                raise ExportError(
+                    f"the module's weights have changed since the export, and so has {missed[0]}, which the "
+                    "program cannot follow. Export the module again."
+                )
+        if versions != self._in_session:
+            self._in_session = versions
+            self.release()
 
 
 @contextlib.contextmanager
@@ -90,22 +105,3 @@ def _weights_as(graph: ir.Graph, stored: bool, inputs: bool) -> Iterator[None]:
         graph.initializers.update(initializers)
         for value in added:
             graph.inputs.remove(value)
-
-
-def _install(staged: pathlib.Path, folder: pathlib.Path, names: list[str]) -> None:
-    """Move the files into place, the model last. A model is never left beside another's weights."""
-    earlier = [name for name in reversed(names) if (folder / name).is_file()]
-    for name in earlier:
-        shutil.copymode(folder / name, staged / name)
-    set_aside = [(folder / name, staged / f"{name}.old") for name in earlier if len(names) > 1]
-    with contextlib.ExitStack() as undo:
-        for source, destination in [*set_aside, *((staged / name, folder / name) for name in names)]:
-            if len(names) > 1:
-                undo.callback(_move_back, destination, source)
-            os.replace(source, destination)
-        undo.pop_all()
-
-
-def _move_back(moved: pathlib.Path, origin: pathlib.Path) -> None:
-    if not origin.exists():
-        moved.rename(origin)

@@ -1,7 +1,7 @@
 """From a finished capture to an ONNX model."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import onnx
 import onnx_ir as ir
@@ -36,6 +36,7 @@ def assemble(capture: Capture) -> tuple[ir.Model, Lowering]:
         raise UnsupportedError("the model neither takes nor returns a tensor or a number")
     with builder.active():
         root.outputs = [at_boundary(y) for _, y in capture.outputs]
+        capture.check_repeated_names()
         check_at_an_input()
         close_scope(root.outputs)
         if options.bakes_weights:
@@ -53,12 +54,15 @@ def assemble(capture: Capture) -> tuple[ir.Model, Lowering]:
     names = [*options.output_names, *map(lowering.unique, defaults)]
     graph = lowering.graph(root, "main")
     for output, name in zip(graph.outputs, names):
-        output.name = name
+        output.name, axes = name, options.output_axes.get(name)
+        if isinstance(axes, Mapping) and output.shape is not None:
+            output.shape = naming.with_axis_names(output.shape, axes, graph.inputs)
     for initializer in lowering.initializers:
         if initializer.name in (*taken, *names) and not initializer.is_graph_input():
             initializer.name = lowering.unique(initializer.name or "")
         graph.register_initializer(initializer)
-    graph.opset_imports.update({"": options.opset, **builder.domains})
+    versions = {domain: options.custom_opsets.get(domain, used) for domain, used in builder.domains.items()}
+    graph.opset_imports.update({"": options.opset, **versions})
     ir_version = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", options.opset)])
     return ir.Model(
         graph, ir_version=ir_version, producer_name="torchlib", producer_version=__version__

@@ -2,7 +2,7 @@
 
 import collections
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -18,9 +18,26 @@ ABSENT = object()
 
 
 class Change(NamedTuple):
+    """Of one entry of a container, or without a key, of the whole of a list that has another length."""
+
     name: str
+    container: Any
+    key: Any
     before: Any
     after: Any
+
+    def set(self, x: Any) -> None:
+        if self.key is ABSENT:
+            _fill(self.container, x)
+        elif x is ABSENT:
+            del self.container[self.key]
+        else:
+            self.container[self.key] = x
+
+    def has_happened(self) -> bool:
+        if self.key is ABSENT:
+            return len(self.container) != len(self.before)
+        return _contents(self.container).get(self.key, ABSENT) is not self.before
 
 
 class Snapshot:
@@ -42,9 +59,8 @@ class Snapshot:
         if isinstance(x, torch.Tensor):
             if id(x) not in self.tensors or (is_weight and not self.tensors[id(x)][1]):
                 self.tensors[id(x)] = name, is_weight
-                self._save(inner_tensors(x), name, depth, is_weight) if hasattr(
-                    x, "__tensor_flatten__"
-                ) else None
+                if inner := inner_tensors(x):
+                    self._save(inner, name, depth, is_weight)
         elif isinstance(x, torch.nn.Module):
             self.modules[id(x)] = name
             self._seen.add(id(x))
@@ -71,22 +87,34 @@ class Snapshot:
     def changes(self) -> Iterator[Change]:
         """Those of the model."""
         for name, container, before in self._saved[: self._of_model]:
-            if _has_changed(container, before):
-                after = _contents(container)
-                for key in before | after:
-                    if (old := before.get(key, ABSENT)) is not (new := after.get(key, ABSENT)):
-                        yield Change(f"{name}.{key}".lstrip("."), old, new)
+            if not _has_changed(container, before):
+                continue
+            after = _contents(container)
+            if isinstance(container, set) or not (isinstance(container, dict) or len(after) == len(before)):
+                yield Change(name, container, ABSENT, [*before.values()], [*after.values()])
+                continue
+            for key in before | after:
+                if (old := before.get(key, ABSENT)) is not (new := after.get(key, ABSENT)):
+                    yield Change(f"{name}.{key}".lstrip("."), container, key, old, new)
 
     def restore(self) -> None:
         for hooks in filter(None, self._empty):
             hooks.clear()
-        for _, container, before in self._saved:
-            if _has_changed(container, before):
-                container.clear()
-                if isinstance(container, dict):
-                    container.update(before)
-                else:
-                    (container.update if isinstance(container, set) else container.extend)(before.values())
+        _restore(self._saved)
+
+    def restore_inputs(self) -> None:
+        _restore(self._saved[self._of_model :])
+
+
+def _restore(saved: Iterable[tuple[str, Any, Any]]) -> None:
+    for _, container, before in saved:
+        if _has_changed(container, before):
+            _fill(container, before if isinstance(container, dict) else before.values())
+
+
+def _fill(container: Any, contents: Any) -> None:
+    container.clear()
+    (container.update if isinstance(container, dict | set) else container.extend)(contents)
 
 
 def _contents(container: Any) -> dict[Any, Any]:

@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 
-from torchlib._torch import untraced
+from torchlib._torch import untraced, version_of
+from torchlib.capture.tracer.tracer import Tracer
 from torchlib.exporter import containers
 from torchlib.exporter.capture import Capture
 from torchlib.exporter.containers import Path
-from torchlib.exporter.snapshot import Snapshot
 from torchlib.graph.value import same_dims
 
 
@@ -32,11 +32,10 @@ def add_updated_inputs(capture: Capture, inputs: Mapping[Any, Any], now: Mapping
                 capture.add_updated_input(name, capture.tracer.read(cell))
 
 
-def add_model_state(capture: Capture, snapshot: Snapshot | None) -> None:
+def add_model_state(capture: Capture, can_trace_again: bool = False) -> None:
     """A tensor is state if the model has read it, and has then written to it or replaced it."""
     tracer = capture.tracer
-    changes = snapshot.changes() if snapshot else ()
-    replaced = {id(change.before): change for change in changes if id(change.before) in tracer.held}
+    replaced = {id(change.before): change for change in capture.changes() if id(change.before) in tracer.held}
     changed = {
         key: held for key, held in tracer.held.items() if key in replaced or held[1].version or held[1].doubts
     }
@@ -46,11 +45,16 @@ def add_model_state(capture: Capture, snapshot: Snapshot | None) -> None:
         after[key] = capture.value_of(change.after) if torch.is_tensor(change.after) else None
     state = {key: held for key, held in changed.items() if after[key] is not held[1].first}
     constants = frozenset(key for key in state if key in tracer.names and not tracer.names[key][1])
-    if constants and snapshot:
+    if constants and can_trace_again:
         raise NewState(constants)
     for key in sorted(state, key=lambda key: [*tracer.names, key].index(key)):
         before, (name, is_weight) = state[key][1].first, tracer.names.get(key, ("a tensor", False))
-        if not is_weight:
+        if other := _sharing_memory(tracer, key):
+            tracer.block(
+                f"it writes to {name}, which shares memory with {other}",
+                "Keep one of them, and take the other as a view of it in forward.",
+            )
+        elif not is_weight:
             tracer.block(f"it writes to {name}, which is not one of its buffers", "Register it as a buffer.")
         elif (
             after[key] is None
@@ -64,3 +68,21 @@ def add_model_state(capture: Capture, snapshot: Snapshot | None) -> None:
         else:
             with untraced():
                 capture.add_state(name, before, after[key])
+
+
+def _sharing_memory(tracer: Tracer, key: int) -> str | None:
+    """The name of another tensor that the model uses, and in which a write to this one would show."""
+    written, cell = tracer.held[key]
+    with untraced():
+        for other, _ in tracer.held.values() if cell.version else ():
+            if other is not written and version_of(other)[1] == version_of(written)[1] != 0:
+                marks = torch.zeros(written.untyped_storage().nbytes(), dtype=torch.bool)
+                _bytes_of(written, marks).fill_(True)
+                if _bytes_of(other, marks).any():
+                    return tracer.names.get(id(other), ("another tensor",))[0]
+    return None
+
+
+def _bytes_of(x: torch.Tensor, memory: torch.Tensor) -> torch.Tensor:
+    strides = [stride * x.itemsize for stride in x.stride()]
+    return memory.as_strided([*x.shape, x.itemsize], [*strides, 1], x.storage_offset() * x.itemsize)

@@ -1,5 +1,6 @@
 """`export(..., verify=True)`: running the example, and other sizes of each dynamic dimension."""
 
+import itertools
 import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -17,10 +18,15 @@ from torchlib.graph.control import CHECK_FAILED
 logger = logging.getLogger("torchlib")
 _WHOLE_MODEL_SLACK = 10
 """Rounding errors add up from layer to layer."""
+_DECLINED_SHOWN = 3
 
 
-def try_out(program: Program, module: torch.nn.Module, args: Any, kwargs: Any) -> None:
-    """Raise unless the program agrees with `module`."""
+class _CannotRunError(VerificationError):
+    """At other sizes than the example's, which may be sizes that the model was never meant for."""
+
+
+def try_out(program: Program, module: torch.nn.Module, args: Any, kwargs: Any) -> list[str]:
+    """Raise unless the program agrees with `module`. Gives some sizes that only the module accepts."""
     _compare(program, args, kwargs, _eager(program, module, args, kwargs))
     example = Interface(program.capture.interface.signature, args, kwargs)
     tensors = {path: x for path, x in example.leaves if torch.is_tensor(x)}
@@ -31,21 +37,38 @@ def try_out(program: Program, module: torch.nn.Module, args: Any, kwargs: Any) -
         for path, shape in zip(tensors, shapes)
     }
     sizes = {name: tensors[path].shape[axis] for path, names in axes.items() for axis, name in names.items()}
-    untried = set(sizes)
+    untried, declined = set(sizes), []
     for changed in _other_sizes(sizes, untried):
-        resize = lambda path, x, to=changed: _resize(
-            x, {a: to[n] for a, n in axes.get(path, {}).items() if n in to}
-        )
-        _, other_args, other_kwargs = example.call_with(resize)
-        try:
-            expected = _eager(program, module, other_args, other_kwargs)
-        except Exception:  # PyTorch does not accept these sizes either
-            continue
-        if _compare(program, other_args, other_kwargs, expected, f" at the sizes {sizes | changed}"):
-            untried -= changed.keys()
+        failures = []
+        for to in _with_sums_kept(sizes, changed):
+            resize = lambda path, x, to=to: _resize(
+                x, {a: to[n] for a, n in axes.get(path, {}).items() if n in to}
+            )
+            _, other_args, other_kwargs = example.call_with(resize)
+            try:
+                expected = _eager(program, module, other_args, other_kwargs)
+            except Exception:  # PyTorch does not accept these sizes either
+                continue
+            try:
+                _compare(program, other_args, other_kwargs, expected, f" at the sizes {sizes | to}")
+            except _CannotRunError as failure:
+                failures.append(failure)
+                declined += [str(sizes | to)] * _is_declared(program, to)
+            else:
+                untried -= to.keys()
+                break
+        else:
+            if failures and not any(CHECK_FAILED in str(failure) for failure in failures):
+                raise failures[0]
     if untried:
         logger.warning("verify found no other size that the model accepts for %s", sorted(untried))
     program.release()
+    return declined[:_DECLINED_SHOWN]
+
+
+def _is_declared(program: Program, sizes: Mapping[str, int]) -> bool:
+    dimensions = program.capture.tracer.questions.dimensions
+    return all(d.least <= n <= (d.most or n) for d in dimensions if (n := sizes.get(d.size.symbol or "")))
 
 
 def _other_sizes(sizes: Mapping[str, int], untried: set[str]) -> Iterator[dict[str, int]]:
@@ -58,6 +81,18 @@ def _other_sizes(sizes: Mapping[str, int], untried: set[str]) -> Iterator[dict[s
         yield {name: 2 * size for name, size in sizes.items()}
 
 
+def _with_sums_kept(sizes: Mapping[str, int], changed: dict[str, int]) -> Iterator[dict[str, int]]:
+    """The change itself, and then with a second one that keeps a sum such as `total = past + new`."""
+    yield changed
+    new = {**sizes, **changed}
+    for total, a, b in itertools.permutations(sizes, 3):
+        if sizes[total] == sizes[a] + sizes[b] and len(changed) == 1:
+            if a in changed:
+                yield changed | {total: new[a] + new[b]}
+            elif total in changed and new[total] > new[b]:
+                yield changed | {a: new[total] - new[b]}
+
+
 def _resize(x: Any, sizes: Mapping[int, int]) -> Any:
     """By repeating the example's own elements, which keeps indices and masks valid."""
     for axis, size in sizes.items():
@@ -65,31 +100,40 @@ def _resize(x: Any, sizes: Mapping[int, int]) -> Any:
     return x
 
 
-def _eager(program: Program, module: torch.nn.Module, args: Any, kwargs: Any) -> list[Any]:
-    """The module's results. It and its inputs are left as they were."""
+def _count_state(program: Program) -> int:
+    return len(program.model.graph.inputs) - len(program.capture.interface.inputs)
+
+
+def _eager(program: Program, module: torch.nn.Module, args: Any, kwargs: Any) -> list[list[Any]]:
+    """The module's results, of two calls if it has state. It and its inputs are left as they were."""
     copy = lambda _, x: x.detach().clone() if torch.is_tensor(x) else x
-    written = [(x, x.detach().clone()) for x, cell in program.capture.tracer.held.values() if cell.version]
-    snapshot = Snapshot(module, (args, kwargs))
-    args, kwargs = containers.replaced((args, kwargs), copy)
+    written = [
+        (x, x.data, x.detach().clone()) for x, cell in program.capture.tracer.held.values() if cell.version
+    ]
+    snapshot, calls = Snapshot(module, (args, kwargs)), []
     try:
-        with torch.no_grad(), torch.random.fork_rng():
-            return [copy(*result) for result in containers.results(module(*args, **kwargs))]
+        for _ in range(2 if _count_state(program) else 1):
+            positional, named = containers.replaced((args, kwargs), copy)
+            with torch.no_grad(), torch.random.fork_rng():
+                calls.append([copy(*result) for result in containers.results(module(*positional, **named))])
+            snapshot.restore_inputs()
+        return calls
     finally:
         snapshot.restore()
-        for x, before in written:
-            x.data.copy_(before)
+        for x, memory, before in written:
+            x.data = memory.copy_(before)
 
 
-def _compare(program: Program, args: Any, kwargs: Any, expected: Any, where: str = "") -> bool:
-    """False if the model declines these sizes, as it should outside what the trace assumed."""
-    try:
-        actual = program(*args, **kwargs)
-    except Exception as error:
-        if where and CHECK_FAILED in str(error):
-            return False
-        raise VerificationError(f"ONNX Runtime cannot run the model{where}: {error}") from error
-    if overall := compare_outputs(program, actual, expected, _WHOLE_MODEL_SLACK):
-        culprit = verify(program, args, kwargs)
-        if culprit or all(map(is_unique, program.capture.tracer.steps)):
-            raise VerificationError(f"the exported model is wrong{where}: {culprit or overall}")
-    return True
+def _compare(program: Program, args: Any, kwargs: Any, calls: list[list[Any]], where: str = "") -> None:
+    feeds, state = program.capture.interface.feeds(args, kwargs), list[Any]()
+    for expected in calls:
+        try:
+            actual = program.run([*feeds, *state])
+        except Exception as error:
+            kind = _CannotRunError if where else VerificationError
+            raise kind(f"ONNX Runtime cannot run the model{where}: {error}") from error
+        if overall := compare_outputs(program, actual, expected, _WHOLE_MODEL_SLACK):
+            culprit = verify(program, args, kwargs)
+            if culprit or all(map(is_unique, program.capture.tracer.steps)):
+                raise VerificationError(f"the exported model is wrong{where}: {culprit or overall}")
+        state, where = list(actual[len(actual) - _count_state(program) :]), f"{where} on its second call"

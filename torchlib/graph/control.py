@@ -21,13 +21,17 @@ def require(condition: Any, message: str, reason: str | None = "") -> None:
 
     `program.assumptions` lists it with `reason`, by default the message, unless that is None.
     """
-    if known(condition):
-        return
-    # ONNX has no assertion. An index out of range fails, and runtimes report the node's name.
-    failed, scope = cast(op.Not(condition), torch.int64), builder().scope
-    if scope.find(key := ("check", id(failed))) is None:
-        node = scope.shared[key] = Node("Gather", [const([0]), failed], {}, name=f"{CHECK_FAILED}: {message}")
-        node.assumption = None if reason is None else (spell(condition), reason or message)
+    if not known(condition):
+        assumption = None if reason is None else (spell(condition), reason or message)
+        require_zero(cast(op.Not(condition), torch.int64), message, assumption)
+
+
+def require_zero(count: Value, message: str, assumption: tuple[str, str] | None = None) -> None:
+    """ONNX has no assertion. An index out of range fails, and runtimes report the node's name."""
+    scope = builder().scope
+    if scope.find(key := ("check", id(count))) is None:
+        node = scope.shared[key] = Node("Gather", [const([0]), count], {}, name=f"{CHECK_FAILED}: {message}")
+        node.assumption = assumption
         scope.checks += builder().append(node, [Type(torch.int64, ())])
 
 

@@ -88,7 +88,11 @@ def fingerprint(scope: Scope, outputs: Sequence[Value], known: dict[int, int] | 
 
     known.update((id(x), hash((at, x.name))) for at, x in enumerate(scope.inputs))
     for node in scope.nodes:
-        made = node.op_type, *map(of, node.inputs), *((name, of(x)) for name, x in node.attributes.items())
+        made = (
+            node.op_type,
+            *map(of, node.inputs),
+            *((k, of(x)) for k, x in node.attributes.items() if k != "seed"),
+        )
         known.update((id(y), hash((made, at))) for at, y in enumerate(node.outputs))
     return hash((*map(of, outputs), frozenset(map(of, scope.checks))))
 

@@ -83,6 +83,7 @@ def onnx_symbolic(
         key: list(pools[kind[0]][start:end]) if kind[1:] else pools[kind][start]
         for key, kind, (start, end) in zip(attr_keys, attr_types, attr_pos)
     }
+    domain = "" if domain == "ai.onnx" else domain
     if domain:
         builder().domains[domain] = version or 1
     metadata = dict(zip(metadata_props_keys, metadata_props_values))
