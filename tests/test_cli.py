@@ -79,3 +79,16 @@ def test_bad_input_gets_a_one_line_cause(argv, cause, tmp_path, monkeypatch, cap
     assert main(argv) == 2
     (line,) = capfd.readouterr().err.splitlines()
     assert cause in line
+
+
+@pytest.mark.parametrize("spelling", ["./{}.py", "my-folder/{}.py", "{}.py"])
+def test_a_model_may_be_named_by_its_file(run, tmp_path, spelling):
+    path = tmp_path / (name := spelling.format(f"built_{len(spelling)}"))
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("from tests.test_cli import working as build")
+    assert run("check", f"{name}:build")[0] == 0
+
+
+@pytest.mark.parametrize("name", ["name", "__dict__", "load_library::x", "::", "aten::", "add.name", "a b"])
+def test_any_text_is_an_op_that_is_not_supported(run, name):
+    assert run("ops", name)[0] == 1

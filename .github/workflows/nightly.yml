@@ -32,6 +32,20 @@ jobs:
           path: shard-${{ matrix.shard }}.json
           if-no-files-found: error
 
+  fuzz:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        versions: [oldest, newest]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/install
+        with:
+          versions: ${{ matrix.versions }}
+      - run: python -m torchlib.testing.fuzzing --seed "$(date +%Y%m%d)00000" --count 20000
+
   report:
     needs: sweep
     if: ${{ !cancelled() }}

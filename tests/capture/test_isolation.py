@@ -70,6 +70,17 @@ def test_the_model_its_inputs_and_the_process_are_left_as_they_were(fails):
     assert nn.Linear(3, 1)(x).grad_fn is not None
 
 
+def test_values_for_a_later_call_are_computed_on_copies():
+    class Shrinking(nn.Linear):
+        def forward(self, x):
+            self.last = x[x > self.bias.data.mul_(0.5)]
+            return self.last
+
+    before = (model := Shrinking(3, 3)).bias.clone()
+    torchlib.export(model, (R(3),))
+    assert torch.equal(model.bias, before)
+
+
 def test_a_global_cache_that_keeps_a_traced_constant_still_works():
     table = functools.cache(lambda size: torch.arange(size) * 2.0)
     for _ in range(2):

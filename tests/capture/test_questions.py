@@ -18,14 +18,12 @@ R, N = torch.randn, [{0: "n"}]
 SIZES = [(R(n),) for n in (4, 9, 1, 0)]
 
 FIXING = [
-    lambda x: x * len(x),
-    lambda x: x * int(x.shape[0]),
-    lambda x: x * float(x.size(0)),
-    lambda x: x * math.sqrt(x.numel() / 2),
+    lambda x: x * math.log(x.numel() / 2),
+    lambda x: x * len(range(len(x))),
     lambda x: x * {4: 2.0}.get(x.shape[0], 3.0),
     lambda x: sum(x[at] for at in range(x.shape[0])),
     lambda x: torch.stack([row * 2 for row in x]),
-    lambda x: x * np.prod(x.shape).item(),
+    lambda x: x * np.sqrt(x.shape[0]).item(),
     lambda x: x * x.shape.numel(),
     lambda x: x * len([0] * x.shape[0]),
     lambda x: x * len(f"{x.shape[0]}"),
@@ -161,7 +159,7 @@ def test_a_declared_range_answers_and_is_held_to():
 
 def swallowing(x):
     try:
-        return x * float(x.sum())
+        return x * math.exp(x.sum())
     except Exception:
         return x
 
@@ -170,7 +168,7 @@ def swallowing(x):
     "function",
     [
         lambda x: x if x.sum() > 0 else -x,
-        lambda x: x * int(x[0]),
+        lambda x: x * len(range(int(x[0]))),
         lambda x: x * (2 if torch.equal(x, x.abs()) else 3),
         lambda x: torch.from_numpy(x.numpy() * 2),
         lambda x: x * (2 if torch.rand(()) < 0.5 else 3),

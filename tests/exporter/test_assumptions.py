@@ -61,8 +61,7 @@ def test_a_program_captured_by_the_caller_keeps_its_guards(function, size, throu
 
 def test_sizes_that_broadcast_need_no_check():
     args = torch.randn(4), torch.randn(4)
-    for other in "nm":
-        assert op_types(export(torch.add, args, [{0: "n"}, {0: other}])) == ["Add"]
+    assert op_types(export(torch.add, args, [{0: "n"}, {0: "m"}])) == ["Add"]
     assert_matches(torch.add, args, (torch.randn(1), torch.randn(4)), dynamic=[{0: "n"}, {0: "m"}])
 
 

@@ -193,3 +193,19 @@ def test_a_collection_of_shapes_with_one_tensor_twice():
     shapes[x] = {0: torch.export.Dim("n")}
     program, y = torchlib.export(Function(torch.sub), (x, x), dynamic_shapes=shapes), R(5)
     torch.testing.assert_close(program(y, 2 * y), (-y,))
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (lambda x: x @ x.mT, [(2, 3, 4), (5, 1, 2)]),
+        (torch.nn.functional.glu, [(2, 3, 4), (3, 5, 8)]),
+        (lambda x: torch.conv3d(x[:, None, None], torch.ones(2, 1, 1, 2, 2)), [(2, 4, 5), (3, 6, 7)]),
+    ],
+)
+def test_an_exported_program_keeps_its_dynamic_sizes(function, shapes):
+    example, other = map(R, shapes)
+    dynamic = (([torch.export.Dim.AUTO] * 3,),)
+    program = torchlib.export(torch.export.export(Function(function), (example,), dynamic_shapes=dynamic))
+    other = other.repeat(1, 2, 1)
+    torch.testing.assert_close(program(other)[0], function(other))

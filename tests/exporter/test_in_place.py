@@ -135,7 +135,7 @@ def test_a_mutated_buffer_is_an_optional_input_and_an_output():
 @pytest.mark.parametrize("layer", [torch.nn.BatchNorm1d, torch.nn.InstanceNorm1d])
 def test_running_statistics_are_state_too(layer):
     model, x = layer(3, track_running_stats=True), torch.randn(4, 3, 5)
-    program = export(model, (x,))
+    program = export(model, (x,), training=torch.onnx.TrainingMode.PRESERVE)
     actual = dict(zip((value.name for value in program.model.graph.outputs), program(x)))
     model(x)
     for name in ("running_mean", "running_var"):

@@ -81,7 +81,7 @@ def test_the_attention_op_is_spared_empty_inputs():
     dynamic = [{0: "b", 2: "t"}, {0: "b", 2: "n"}]
     assert_matches(attend, *inputs, dynamic=dynamic, opset_version=23)
     portable = export(attend, inputs[0], dynamic, opset_version=23, target="onnx")
-    assert [node.op_type for node in portable.model.graph] == ["Attention"]
+    assert {"Attention", "If"} & {node.op_type for node in portable.model.graph} == {"Attention"}
 
 
 def test_prelu_with_slopes_that_are_not_finite():

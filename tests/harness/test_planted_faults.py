@@ -127,7 +127,9 @@ def test_a_crash_in_our_capture_is_not_a_rejection(monkeypatch, mode):
 
 
 def test_a_dimension_that_becomes_static_is_a_failure():
-    (sample,) = samples(opinfo("scaled", lambda x: x * len(x), lambda make: [(make(4, 3),)]), mode="dynamic")
+    (sample,) = samples(
+        opinfo("scaled", lambda x: x * len([*x]), lambda make: [(make(4, 3),)]), mode="dynamic"
+    )
     assert sample.outcome == "runtime-error"
     assert sample.message.startswith("a dimension has become static")
 

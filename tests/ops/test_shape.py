@@ -43,7 +43,7 @@ def test_squeeze_does_not_keep_an_axis_that_eager_drops():
     used = lambda x: x.squeeze(0).sum(0)
     with pytest.raises(Exception, match="check failed"):
         assert_matches(used, (R(3, 2),), dynamic=axes)(R(1, 2))
-    with pytest.raises(torchlib.ExportError, match="1 in the example"):
+    with pytest.raises(torchlib.ExportError, match="n can only be 1, because squeeze"):
         assert_matches(used, (R(1, 2),), dynamic=axes)
 
 

@@ -36,9 +36,11 @@ def check(changes: Sequence[Change], first: int, trace: Callable[[Script], Any])
     """Refuse the model unless its graph, whose fingerprint is `first`, is the same after these changes."""
 
     def graphs_after(count: int) -> set[int]:
-        graphs, kept = set[int](), {change.name for change in changes[:count]}
+        graphs, undone = set[int](), {change.name for change in changes[count:]} if count else None
         try:
-            trace(lambda capture, snapshot, call: graphs.update(_later_graphs(capture, snapshot, call, kept)))
+            trace(
+                lambda capture, snapshot, call: graphs.update(_later_graphs(capture, snapshot, call, undone))
+            )
         except ExportError:
             return set()
         return graphs
@@ -49,23 +51,29 @@ def check(changes: Sequence[Change], first: int, trace: Callable[[Script], Any])
     culprit = changes[
         bisect.bisect(range(1, len(changes)), False, key=lambda n: graphs_after(n) != unchanged)
     ]
-    with _watching(culprit) as lines:
-        trace(lambda _, __, call: call(lambda x: x))
+    lines: list[tuple[str, int]] = []
+    with contextlib.suppress(ExportError):
+        trace(lambda _, __, call: _watching(culprit, lines)(call)(lambda x: x))
     reason = f"it changes its attribute {culprit.name}, which a later call reads and a graph cannot carry"
     advice = "Make it a tensor of one shape from the start, or pass it in and return it."
     raise refusal([Blocker(CAPTURE, reason, advice, source=Origin(None, "", *users_line(lines)).source)])
 
 
-def _later_graphs(capture: Capture, snapshot: Snapshot, call: Call, kept: Collection[str]) -> Iterator[int]:
+def _later_graphs(
+    capture: Capture, snapshot: Snapshot, call: Call, undone: Collection[str] | None
+) -> Iterator[int]:
+    """Between calls, the state that a graph carries is put back, and so are the changes `undone`, or all."""
     inputs = list(capture.builder.root.inputs)
 
     def start_over() -> dict[str, Change]:
-        """Undo a call, but for the changes that are kept."""
+        if undone is None:
+            snapshot.restore()
         changes = {change.name: change for change in snapshot.changes()}
-        for name in changes.keys() - kept:
-            changes[name].set(changes.pop(name).before)
+        for name, change in [*changes.items()]:
+            if name in (undone or ()) or id(change.before) in capture.tracer.held:
+                changes.pop(name).set(change.before)
         snapshot.restore_inputs()
-        capture.tracer.held.clear()
+        capture.tracer.start_another_call()
         capture.outputs, capture.builder.root.inputs = [], list(inputs)
         return changes
 
@@ -107,9 +115,8 @@ def _run_ahead(once: Change, twice: Change) -> bool:
 
 
 @contextlib.contextmanager
-def _watching(change: Change) -> Iterator[list[tuple[str, int]]]:
-    """Gives the line that makes a change. It slows Python down, which a refusal can afford."""
-    lines: list[tuple[str, int]] = []
+def _watching(change: Change, lines: list[tuple[str, int]]) -> Iterator[None]:
+    """Note the line that makes a change. It slows Python down, which a refusal can afford."""
     last: dict[FrameType, tuple[str, int]] = {}
 
     def watch(frame: FrameType, *_: Any) -> Any:
@@ -121,6 +128,6 @@ def _watching(change: Change) -> Iterator[list[tuple[str, int]]]:
     earlier = sys.gettrace()
     sys.settrace(lambda frame, *_: watch if users_line([(frame.f_code.co_filename, 0)])[0] else None)
     try:
-        yield lines
+        yield
     finally:
         sys.settrace(earlier)

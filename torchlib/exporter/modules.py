@@ -12,6 +12,7 @@ import torch
 
 from torchlib._torch import associative_scan_as_op, untraced, unwrapped
 from torchlib.capture.origin import Locator
+from torchlib.capture.tracer import twins
 from torchlib.capture.tracer.functions import NeedsSizesInCpp
 from torchlib.capture.tracer.questions import Spelling
 from torchlib.capture.tracer.symbolic import honouring_symbolic_methods
@@ -33,6 +34,7 @@ class _Way:
     gives_cpp_sizes: bool = False
     has_generic_scan: bool = False
     spelling: Spelling = "example"
+    twinned: tuple[twins.Namespace, ...] | None = ()
     state: frozenset[int] = frozenset()
     """The ids of the tensor attributes that are state."""
 
@@ -71,8 +73,15 @@ def capture_module(
             return _trace(module, interface, dynamic, options, way, script), way
         except NeedsSizesInCpp as need:
             way = dataclasses.replace(way, gives_cpp_sizes=True, has_generic_scan=need.is_in_generic_scan)
+        except twins.NeedsTwins as need:
+            way = dataclasses.replace(way, twinned=(*(way.twinned or ()), need.namespace))
         except state.NewState as found:
             way = dataclasses.replace(way, state=way.state | found.ids)
+        except ExportError:
+            with contextlib.suppress(ExportError):  # the model may need the plain number that a twin withheld
+                if way.twinned and script is call_once:
+                    return trace(dataclasses.replace(way, twinned=None))
+            raise
         return trace(way, script)
 
     def ignores_text() -> bool:
@@ -104,11 +113,14 @@ def _trace(
     capture = Capture(interface, options, way.gives_cpp_sizes)
     capture.changes, tracer = snapshot.changes, capture.tracer
     tracer.locator, tracer.questions.spelling = Locator(snapshot.modules), way.spelling
+    tracer.questions.twinned = way.twinned
     tracer.names = {
         key: (name, is_weight or key in way.state) for key, (name, is_weight) in snapshot.tensors.items()
     }
     with capture.builder.active(), tracer.active(), contextlib.ExitStack() as cleanup:
         cleanup.callback(snapshot.restore)
+        if way.twinned:
+            cleanup.enter_context(twins.standing_in(way.twinned))
         if way.has_generic_scan:
             cleanup.enter_context(associative_scan_as_op())
         inputs = {

@@ -64,11 +64,6 @@ def aten_sym_size(self: Value, dim: int) -> Size:
     return self.size(dim)
 
 
-@torch_op("aten::sym_numel", trace_only=True)
-def aten_sym_numel(self: Value) -> Size:
-    return self.numel
-
-
 @torch_op(("aten::item", "aten::_local_scalar_dense"), trace_only=True)
 def aten_item(self: TOrdered) -> Scalar:
     wide = torch.float64 if self.dtype.is_floating_point else torch.int64
@@ -182,11 +177,6 @@ def sym_sqrt(a: TOrdered) -> TFloat:
 @torch_op("torch::sym_ite")
 def sym_ite(condition: Bool, a: TOrdered, b: TOrdered) -> TOrdered:
     return op.Where(condition, a, b)
-
-
-@torch_op("torch::sym_sum", trace_only=True)
-def sym_sum(terms: Any) -> Size:
-    return sum(terms)
 
 
 @torch_op("aten::_assert_scalar", trace_only=True)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from torchlib._torch import untraced
 from torchlib.capture.origin import asking_frame
-from torchlib.capture.tracer import lookahead
+from torchlib.capture.tracer import lookahead, twins
 from torchlib.capture.tracer.numbers import SYMBOLIC, Depends, Number
 from torchlib.capture.tracer.tensor import Traced
 from torchlib.errors import UnsupportedError
@@ -51,6 +51,8 @@ class Questions:
         """Set while `lookahead` runs an arm, which must leave nothing on record."""
         self.spelling: Spelling = "example"
         self.has_spelled = False
+        self.twinned: tuple[twins.Namespace, ...] | None = None
+        """Where built-in functions have twins. None if the trace can't be made again."""
         self._examined: Facts | None = None
 
     def answer(self, number: Number, reason: str = _PLAIN_NUMBER) -> Any:
@@ -151,8 +153,7 @@ class Questions:
                 self.dimensions.remove(dimension)
                 self.tracer.block(
                     f"the dynamic dimension {dimension.size.symbol} can only be {fixed}, because {reason}",
-                    "Make it static, or keep it a size: use x.shape[0] for len(x), torch.sym_int for int, "
-                    "and tensor ops for a loop.",
+                    "Make it static, or keep it a size: use tensor ops for a loop, NumPy or math.log.",
                 )
 
     def _is_settled(self, number: Number) -> bool:
@@ -161,6 +162,8 @@ class Questions:
             return True
         if self.is_trying_out:
             raise lookahead.GiveUp
+        if self.twinned is not None:
+            twins.request(asking_frame(), self.twinned)
         if self.tracer.is_decomposing and (number.depends == Depends.VALUES or number.known_hint is None):
             raise UnsupportedError("it depends on the values of a tensor")
         if number.depends == Depends.VALUES:

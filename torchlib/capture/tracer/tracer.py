@@ -101,6 +101,7 @@ class Tracer:
         """Where calls come from, if the call stack would not tell."""
         self.advance: Callable[[], Any] = lambda: None
         self._replay: Replay | None = None
+        self._once_written: set[int] = set()
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -195,7 +196,12 @@ class Tracer:
 
     def is_written(self, x: Any) -> bool:
         cell = x.cell if isinstance(x, Traced) and x.tracer is self else self.held.get(id(x), (None, None))[1]
-        return cell is None or cell.base.version > 0
+        return cell is None or cell.base.version > 0 or id(x) in self._once_written
+
+    def start_another_call(self) -> None:
+        """From here on, the model's tensors have their first values again."""
+        self._once_written |= {key for key, (_, cell) in self.held.items() if cell.version}
+        self.held.clear()
 
     def forget_steps(self, start: int) -> list[Step]:
         """Take the last steps off the record. What has been replayed is done again when it is next needed."""

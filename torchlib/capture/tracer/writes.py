@@ -13,10 +13,11 @@ from torchlib.capture.blockers import blocker_at
 from torchlib.capture.decomposition import decomposer
 from torchlib.capture.recording import Step
 from torchlib.capture.tracer.calls import Call
+from torchlib.capture.tracer.examples import Example
 from torchlib.capture.tracer.tensor import Traced
 from torchlib.errors import UnsupportedError
 from torchlib.graph.context import builder
-from torchlib.graph.tensors import cast, known
+from torchlib.graph.tensors import cast, is_static, known
 from torchlib.graph.value import Value
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ def write(tracer: "Tracer", step: Step) -> Any:
         if functional is None:
             raise UnsupportedError(f"{name_of(target)} writes to its arguments and has no functional form")
         if torch.Tag.inplace_view in target.tags:  # such as `unsqueeze_`, which changes no element
-            _change_shape(tracer, destinations[0], tracer.compute(pure))
+            _change_shape(tracer, destinations[0], tracer.compute(_as_view(tracer, pure)))
         elif written[0][0] == 0 and len(written) == 1:
             _write_in_place(tracer, pure, destinations[0])
         else:
@@ -114,6 +115,18 @@ def store(tracer: "Tracer", cell: Cell, value: Value, depends: int) -> None:
     base.depends = max(base.depends, depends)
     for each in base.doubts:
         each.written.add(each.side_of(cell))
+
+
+def _as_view(tracer: "Tracer", step: Step) -> Step:
+    """`resize_` to no more elements than there are reads the same memory in order."""
+    if base_name(step.origin.op) == "resize_" and all(type(size) is int for size in step.args[1]):
+        cell, wanted = tracer.cell_of(step.args[0]), Example.dense(step.args[1], torch.bool)
+        example = cell.example
+        is_shrunk = example.is_dense and wanted.span <= example.span and wanted.shape != example.shape
+        if is_shrunk and is_static(*cell.value.shape) and not step.kwargs:
+            view = [step.args[0], [*wanted.shape], [*wanted.strides]]
+            return dataclasses.replace(step, target=aten.as_strided.default, args=view)
+    return step
 
 
 def _change_shape(tracer: "Tracer", x: Any, changed: Traced) -> None:

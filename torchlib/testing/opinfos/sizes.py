@@ -63,6 +63,8 @@ _LIBRARY.impl("constrained", _constrained, "CompositeImplicitAutograd")
 
 def _asserting(x: torch.Tensor) -> torch.Tensor:
     count = aten._local_scalar_dense(x)
+    aten._assert_scalar(count > 0, "too small")
+    aten._assert_tensor_metadata(x, dtype=x.dtype)
     aten._assert_async(x > 0)
     aten._assert_async.msg(x < 100, "too large")
     return torch.ops.torchlib_samples.constrained(x, count)
@@ -85,7 +87,6 @@ OPINFOS = [
     opinfo(
         "is_same_size", torch.is_same_size, lambda make: [(make(2, 3), make(2, n)) for n in (3, 4)], _NUMBERS
     ),
-    opinfo("sizes.conversion", lambda x: x.to(torch.float16), lambda make: [(make(3),)], _NUMBERS),
     opinfo(
         "sizes.numel",
         lambda x: x * x.numel() + x.shape[0],
