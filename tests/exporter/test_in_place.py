@@ -140,3 +140,36 @@ def test_running_statistics_are_state_too(layer):
     model(x)
     for name in ("running_mean", "running_var"):
         torch.testing.assert_close(actual[f"{name}.updated"], getattr(model, name))
+
+
+def through_data(x):
+    y = x * 2
+    y.data[0] = 7
+    y.data.mul_(3)
+    return y
+
+
+def through_a_reshape(x):
+    y = x * 2
+    y.reshape(-1)[1:].add_(1)
+    return y
+
+
+def into_a_literal(x):
+    y = torch.tensor([1.0, 2.0])
+    y += x.sum(0)
+    return y
+
+
+@pytest.mark.parametrize("function", [through_data, through_a_reshape, into_a_literal])
+def test_a_write_is_never_lost(function):
+    assert_matches(function, *((torch.randn(n, 2),) for n in (3, 1, 5)), dynamic=[{0: "n"}])
+
+
+def test_an_example_that_is_a_buffer_is_not_confused_with_it():
+    class Shifted(torch.nn.BatchNorm1d):
+        def forward(self, x):
+            return x - self.running_var
+
+    model, x = Shifted(3), torch.randn(3)
+    torch.testing.assert_close(torchlib.export(model, (model.running_var,))(x)[0], model(x))
