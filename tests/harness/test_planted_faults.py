@@ -138,7 +138,9 @@ def test_a_broken_generator_is_a_bug():
     assert outcomes(opinfo("broken", torch.neg, lambda make: [1 / 0])) == ["bug"]
 
 
-@pytest.mark.parametrize("options", [{"exporter": "table"}, {"exporter": "program"}, {"runtime": "reference"}, {"opset": 13}])
+@pytest.mark.parametrize(
+    "options", [{"exporter": "table"}, {"exporter": "program"}, {"runtime": "reference"}, {"opset": 13}]
+)
 def test_other_paths(options):
     assert outcomes(planted("", "value"), **options) == ["pass", "wrong"]
 

@@ -114,3 +114,9 @@ def test_a_few_columns_of_a_long_table():
     f = lambda x, i: (x[..., [2, 0]], x[..., i], x.long()[..., i], x[..., None][:, :, i.view(1, 2)])
     inputs = lambda rows: (torch.randn(2, rows, 3) * 9, torch.tensor([-1, 1]))
     assert_matches(f, inputs(900), inputs(1), inputs(0), dynamic=[{1: "rows"}, None])
+
+
+@pytest.mark.parametrize("start", [0, 1, -2])
+def test_two_ranges_index_a_grid(start):
+    grid = lambda x: x[torch.arange(x.shape[0])[:, None], torch.arange(start, x.shape[1])[None]]
+    assert_matches(grid, (torch.randn(3, 4),), (torch.randn(5, 2),), dynamic=[{0: "n", 1: "m"}])

@@ -6,6 +6,7 @@ The indexed axes are merged into one, so that a single index serves for all of t
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
@@ -65,7 +66,8 @@ class _Selection:
             size = math.prod(self.x.size(axis) for axis in axes)
             index = flat_positions(cast(index, torch.bool)) if _is_mask(index) else cast(index, torch.int64)
             # A look-up wraps an index and checks its range. For the first, the merged axis does that.
-            total = total + (pick(iota(size) * stride, index, 0) if at else index * stride)
+            is_plain = not at or _counts_within(index, size)
+            total = total + (index * stride if is_plain else pick(iota(size) * stride, index, 0))
             stride = stride * size
         return total
 
@@ -128,3 +130,13 @@ def aten_masked_index(self: TAny, mask: Bool, indices: Sequence[Value | None], f
 def aten_masked_index_add(self: TAny, mask: Bool, indices: Sequence[Value | None], values: TAny) -> TAny:
     added = lambda: aten_index_put(self, _clamped(self, indices), op.Where(mask, values, 0), True)
     return branch(self.numel == 0, lambda: self, added)
+
+
+def _counts_within(index: Value, size: Any) -> bool:
+    """Whether it is an `arange` that needs neither wrapping nor a check of its bounds."""
+    while reshaped := index.made_by("Unsqueeze") or index.made_by("Reshape"):
+        index = reshaped.inputs[0]
+    if not (counted := index.made_by("Range")):
+        return False
+    start, limit, step = counted.inputs
+    return known(start >= 0) and known(step > 0) and known(limit <= size)
