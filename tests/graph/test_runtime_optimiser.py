@@ -96,3 +96,10 @@ def test_convolution_with_padding_that_follows_a_size():
         return up(down(x), output_size=x.shape[2:]), F.conv1d(x, x, padding=x.shape[2] - 1)
 
     assert_matches(model, (torch.randn(2, 2, 7),), (torch.randn(2, 2, 4),), dynamic=[{2: "t"}])
+
+
+def test_where_is_right_whether_or_not_sizes_agree_as_in_the_example():
+    pick = lambda flag, a, b: torch.where(flag, a, b).reciprocal()  # which shows the sign of a zero
+    draw = lambda *rows: (torch.randn(rows[0], 3) > 0, -torch.zeros(rows[1], 3), torch.randn(rows[2], 3))
+    others = [draw(*rows) for rows in [(6, 6, 6), (1, 5, 5), (5, 1, 5), (5, 5, 1), (0, 1, 0)]]
+    assert_matches(pick, draw(4, 4, 4), *others, dynamic=[{0: name} for name in "abc"])

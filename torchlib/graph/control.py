@@ -9,6 +9,7 @@ import torch
 
 from torchlib.graph.context import builder, op
 from torchlib.graph.inference import Type
+from torchlib.graph.shapes import broadcast_dims
 from torchlib.graph.sizes import name_size, spell
 from torchlib.graph.tensors import cast, const, is_static, known, reshape
 from torchlib.graph.value import Complex, Dims, Node, Scope, Value, count_uses, same_size
@@ -180,3 +181,31 @@ def _merged(a: Value, b: Value) -> Type:
         tuple(x if same_size(x, y) else None for x, y in zip(_outside(a), _outside(b))),
         a.is_sequence,
     )
+
+
+def if_sizes_agree(alike: Callable[..., Value], general: Callable[..., Value], *operands: Value) -> Value:
+    """For operands that broadcast. Sizes that are equal in the example are likely to stay so.
+
+    `alike` is given the operands with those sizes known to be equal, and runs whenever they are.
+    """
+    firsts: dict[tuple[int, int], Value] = {}
+
+    def first_like(size: Any, place: int) -> Any:
+        is_open = isinstance(size, Value) and size.hint is not None
+        return firsts.setdefault((place, size.hint), size) if is_open else size
+
+    if any(x.dims is None for x in operands):
+        return general(*operands)
+    shapes = [tuple(first_like(n, at - x.rank) for at, n in enumerate(x.shape)) for x in operands]
+    pairs = [(a, b) for x, shape in zip(operands, shapes) for a, b in zip(x.shape, shape) if a is not b]
+    if not pairs:
+        return general(*operands)
+    relabelled = lambda x, shape: builder().append(Node("Identity", [x], {}), [Type(x.dtype, shape)])[0]
+    result = branch(
+        functools.reduce(op.And, (a == b for a, b in pairs)),
+        lambda: alike(*map(relabelled, operands, shapes)),
+        lambda: general(*operands),
+    )
+    if result.scope is builder().scope:
+        result.dims = builder().resolve(result, broadcast_dims(*(x.dims for x in operands)) or ())
+    return result

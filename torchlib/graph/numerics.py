@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from torchlib.graph.context import builder, op
-from torchlib.graph.control import branch
+from torchlib.graph.control import branch, if_sizes_agree
 from torchlib.graph.tensors import broadcast_shape, cast, const, iota, reshape
 from torchlib.graph.value import Complex, Value, same_dims, same_size
 
@@ -72,7 +72,7 @@ def select(condition: Value, a: Value, b: Value) -> Value:
     if same_dims(a.dims, b.dims) and same_dims(a.dims, condition.dims):  # and no branch to mispredict
         both, index = op.Concat(b[None], a[None], axis=0), cast(condition, torch.int32)[None]
         return op.Squeeze(op.GatherElements(both, index), [0])
-    return _select_broadcast(condition, a, b)
+    return if_sizes_agree(select, _select_broadcast, condition, a, b)
 
 
 def _where_as_given(condition: Value, a: Value, b: Value) -> Value:

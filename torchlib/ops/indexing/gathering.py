@@ -60,7 +60,9 @@ def unexpand(index: Value, like: Value, axes: Sequence[int]) -> tuple[Value, lis
     """
     node = index.made_by("Expand") or index.made_by("Tile")
     source = with_rank(node.inputs[0], index.rank) if node else index
-    if not all(same_size(a, 1) or same_size(a, b) for a, b in zip(source.shape, index.shape)):
+    if index.made_by("Tile") and not all(
+        same_size(a, 1) or same_size(a, b) for a, b in zip(source.shape, index.shape)
+    ):
         source = index
     shared = [a for a in axes if same_size(source.size(a), 1) and same_size(index.size(a), like.size(a))]
     if not shared:
