@@ -103,3 +103,10 @@ def test_where_is_right_whether_or_not_sizes_agree_as_in_the_example():
     draw = lambda *rows: (torch.randn(rows[0], 3) > 0, -torch.zeros(rows[1], 3), torch.randn(rows[2], 3))
     others = [draw(*rows) for rows in [(6, 6, 6), (1, 5, 5), (5, 1, 5), (5, 5, 1), (0, 1, 0)]]
     assert_matches(pick, draw(4, 4, 4), *others, dynamic=[{0: name} for name in "abc"])
+
+
+@pytest.mark.parametrize("opset", [13, 20])
+def test_an_expansion_to_nothing_is_kept(opset):
+    empty = lambda x: (x + 1).expand(0, -1) * 2
+    dynamic, others = [{0: "n", 1: "m"}], [(torch.randn(0, 3),), (torch.randn(1, 4),)]
+    assert_matches(empty, (torch.randn(1, 2),), *others, dynamic=dynamic, opset_version=opset)

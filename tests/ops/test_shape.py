@@ -122,3 +122,12 @@ def test_a_write_through_an_expanded_tensor_reaches_its_base():
         return y, wide, first
 
     assert_matches(write, (R(4),), (R(6),), dynamic=[{0: "n"}])
+
+
+def test_a_squeezed_output_carries_a_late_check():
+    def last_axis_dropped(x, y):
+        rows = x[2 : y.shape[0]]
+        return (rows if rows.shape[0] > 1 else -rows).squeeze(-1)
+
+    args, dynamic = (R(4, 1, 1), R(1, 2, 2)), [["n", "k", "k"], {0: "k"}]
+    assert_matches(last_axis_dropped, args, (R(3, 2, 2), R(2, 2, 2)), dynamic=dynamic)

@@ -38,8 +38,13 @@ def require_zero(count: Value, message: str, assumption: tuple[str, str] | None 
 
 def after_checks(x: Value, checks: Sequence[Value]) -> Value:
     """The same tensor, made to depend on some checks, so that no runtime prunes them."""
-    shape = builder().add("Shape", [x], {}) + functools.reduce(operator.add, checks)
-    checked = builder().add("Reshape", [x, shape], {"allowzero": 1} if builder().opset >= 14 else {})
+    source, shape = x, None
+    if (squeezed := x.made_by("Reshape")) and squeezed.inputs[1].made_by("Compress"):
+        source, shape = squeezed.inputs  # its rank is not the declared one, so nothing may take its shape
+    shape = (builder().add("Shape", [x], {}) if shape is None else shape) + functools.reduce(
+        operator.add, checks
+    )
+    checked = builder().add("Reshape", [source, shape], {"allowzero": 1} if builder().opset >= 14 else {})
     checked.dims = x.dims
     return checked
 

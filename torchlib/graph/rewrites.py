@@ -265,7 +265,18 @@ def _constant_shape(x: Any, dims: Any) -> list[int] | None:
 
 @rewrite("Expand")
 def _expand(x: Value, shape: Value) -> Value | None:
-    return x if same_dims(broadcast_dims(x.dims, entries(shape)), x.dims) else None
+    dims = broadcast_dims(x.dims, entries(shape))
+    if same_dims(dims, x.dims):
+        return x
+    if (
+        x.dims
+        and dims
+        and all(size is not None for size in dims)
+        and any(same_size(size, 0) for size in dims)
+    ):
+        # ONNX Runtime drops an Expand to a size of 0, as it does one to 1.
+        return op.Expand(const(0, x.dtype), list(dims))
+    return None
 
 
 @rewrite("Transpose")

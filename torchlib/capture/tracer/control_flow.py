@@ -182,6 +182,9 @@ def translate(tracer: "Tracer", target: Any, args: Sequence[Any], kwargs: dict[s
         return torch.overrides.redispatch_function(target, (), args, kwargs)
     outer, builder().origin = builder().origin, tracer.locate(target)
     try:
-        return _HIGHER_ORDER[target.name()](tracer, *args, **kwargs)
+        named = {
+            name: x for name, x in kwargs.items() if name != "mutated_arg_indices"
+        }  # the trace sees writes
+        return _HIGHER_ORDER[target.name()](tracer, *args, **named)
     finally:
         builder().origin = outer

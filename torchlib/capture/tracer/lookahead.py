@@ -142,10 +142,22 @@ def _call(function: Any, arguments: list[Any]) -> Any:
     return callee.stack[0]
 
 
+def _ends_in_a_number(listed: list[dis.Instruction], variables: Mapping[str, Any]) -> bool:
+    """Whether the last value that they push is a literal, a variable or a size such as `x.shape[0]`."""
+    *earlier, last = listed
+    if "LOAD_FAST" in last.opname:
+        return isinstance(variables[last.argval if isinstance(last.argval, str) else last.argval[-1]], int)
+    if last.opname == "BINARY_SUBSCR" or last.argrepr == "[]":
+        return earlier[-2].argval == "shape" and _ends_in_a_number(earlier, variables)
+    return last.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and isinstance(last.argval, int | float)
+
+
 def _arm(frame: FrameType, tested: Any, outcome: bool) -> _Arm:
     """What follows the test that `frame` is making."""
     listed, positions = _instructions(frame.f_code)
     at = positions[frame.f_lasti]
+    # From Python 3.13 a comparison takes its own truth. One of tuples takes that of each pair of items.
+    at += listed[at].argrepr.startswith("bool(") and _ends_in_a_number(listed[:at], frame.f_locals)
     if not _is_test(listed[at]):  # then it is a function such as `max` that asks
         raise GiveUp
     arm = _Arm(frame.f_code, frame.f_locals, frame.f_globals, at)
