@@ -96,7 +96,7 @@ _MATH: dict[str, Callable[..., Any]] = {
 }
 _TWINS: dict[int, Any] = {
     id(len): _len,
-    id(int): _on_numbers(int, lambda x: math.trunc(x + 0)),
+    id(int): _on_numbers(int, lambda x: x + 0 if isinstance(x, torch.SymBool) else math.trunc(x)),
     id(float): _on_numbers(float, _float),
     id(max): _extreme(max, operator.gt, torch.sym_max, torch.amax),
     id(min): _extreme(min, operator.lt, torch.sym_min, torch.amin),
