@@ -20,7 +20,7 @@ from torch._decomp import decomposition_table
 from torch._ops import HigherOrderOperator, OpOverload
 from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 from torch._refs.linalg import matrix_norm as traceable_matrix_norm
-from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.onnx._internal.exporter import _flags as onnx_flags
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -166,22 +166,48 @@ def intercepting(functions: Any, ops: Any) -> Iterator[None]:
             torch._C._pop_torch_dispatch_stack(None)
 
 
+_compiler: Any = torch.compiler
+_HAS_THREAD_FLAGS = hasattr(_compiler, "_session_flags")
+"""Newer versions keep the compiler's two flags for each thread."""
+
+
 @shared
-def _export_flags() -> Iterator[None]:
-    compiler_flags = mock.patch.multiple(torch.compiler, _is_compiling_flag=True, _is_exporting_flag=True)
-    with compiler_flags, mock.patch.object(onnx_flags, "_is_onnx_exporting", True):
+def _process_flags() -> Iterator[None]:
+    with contextlib.ExitStack() as flags:
+        flags.enter_context(mock.patch.object(onnx_flags, "_is_onnx_exporting", True))
+        if not _HAS_THREAD_FLAGS:
+            flags.enter_context(
+                mock.patch.multiple(_compiler, _is_compiling_flag=True, _is_exporting_flag=True)
+            )
         yield
+
+
+def _thread_flags() -> Any:
+    if _HAS_THREAD_FLAGS:
+        return _compiler._session_flags(_compiler._IS_COMPILING, _compiler._IS_EXPORTING)
+    return contextlib.nullcontext()
+
+
+class _InKernel(FakeTensorMode):
+    """Compiled functions run as they were written while their thread is inside a fake tensor's kernel."""
+
+    in_kernel_invocation, shape_env = True, None
+
+    def __init__(self) -> None:
+        pass
 
 
 @contextlib.contextmanager
 def exporting() -> Iterator[None]:
     """Have `is_compiling()`, `is_exporting()` and `is_in_onnx_export()` say yes, and `torch.compile` idle.
 
-    Models ask those three in order to leave out what can't be exported. They hold for the whole process.
+    Models ask those three in order to leave out what can't be exported.
     """
-    # Compiled functions run as they were written while their thread is inside a fake tensor's kernel.
-    kernel = types.SimpleNamespace(in_kernel_invocation=True, shape_env=None)
-    with _export_flags(), _guards.tracing(types.SimpleNamespace(fake_mode=kernel, extract_stack=list)):
+    with (
+        _process_flags(),
+        _thread_flags(),
+        _guards.tracing(types.SimpleNamespace(fake_mode=_InKernel(), extract_stack=list)),
+    ):
         yield
 
 

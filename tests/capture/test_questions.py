@@ -213,6 +213,7 @@ def test_thirty_chained_slices_have_one_formula():
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has no TorchScript")
 def test_torchscript_does_not_bake_in_the_example():
     class Rows(torch.nn.Linear):
         def forward(self, x):
