@@ -193,9 +193,6 @@ class _InKernel(FakeTensorMode):
 
     in_kernel_invocation, shape_env = True, None
 
-    def __init__(self) -> None:
-        pass
-
 
 @contextlib.contextmanager
 def exporting() -> Iterator[None]:
@@ -203,10 +200,11 @@ def exporting() -> Iterator[None]:
 
     Models ask those three in order to leave out what can't be exported.
     """
+    kernel = object.__new__(_InKernel)  # the constructor would import the compiler
     with (
         _process_flags(),
         _thread_flags(),
-        _guards.tracing(types.SimpleNamespace(fake_mode=_InKernel(), extract_stack=list)),
+        _guards.tracing(types.SimpleNamespace(fake_mode=kernel, extract_stack=list)),
     ):
         yield
 
