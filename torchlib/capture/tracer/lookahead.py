@@ -136,6 +136,8 @@ def _call(function: Any, arguments: list[Any]) -> Any:
         return function(*arguments)
     if not isinstance(function, FunctionType) or arguments:
         raise GiveUp
+    if function.__name__.startswith("is_") and function.__module__.partition(".")[0] == "torch":
+        return function()  # PyTorch's own may ask C++
     callee = _Arm(function.__code__, {}, function.__globals__)
     while callee.at != _RETURNED:
         callee.step()
