@@ -74,7 +74,7 @@ def test_a_shapes_collection_may_hold_one_tensor_twice():
 
 
 def test_the_standard_domain_may_be_spelled_out():
-    gelu = lambda x: torch.onnx.ops.symbolic("ai.onnx::Gelu", [x], dtype=x.dtype, shape=x.shape, version=20)
+    gelu = lambda x: torch.onnx.ops.symbolic("ai.onnx::Gelu", [x], dtype=x.dtype, shape=x.shape)
     program = export(gelu, (x := R(3),))
     onnx.checker.check_model(program.model_proto, full_check=True)
     torch.testing.assert_close(program(x)[0], torch.nn.functional.gelu(x))
