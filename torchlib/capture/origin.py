@@ -1,9 +1,10 @@
 """Where in the user's model a call was made."""
 
+import contextlib
 import linecache
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -41,6 +42,17 @@ def asking_frame() -> FrameType:
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
     return frame
+
+
+@contextlib.contextmanager
+def following(trace_function: Any) -> Iterator[None]:
+    """`sys.settrace` for a while. A debugger's own function is put back afterwards."""
+    earlier = sys.gettrace()
+    sys.settrace(trace_function)
+    try:
+        yield
+    finally:
+        sys.settrace(earlier)
 
 
 class Locator:

@@ -6,7 +6,6 @@ graph. A cache that only saves work does, and so does an attribute that is only 
 
 import bisect
 import contextlib
-import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from types import FrameType
 from typing import Any
@@ -15,7 +14,7 @@ import torch
 
 from torchlib._torch import untraced
 from torchlib.capture.blockers import CAPTURE, Blocker, refusal
-from torchlib.capture.origin import Origin, users_line
+from torchlib.capture.origin import Origin, following, users_line
 from torchlib.capture.tracer.numbers import Depends, Number, wrap
 from torchlib.errors import ExportError
 from torchlib.exporter.capture import Capture
@@ -125,9 +124,5 @@ def _watching(change: Change, lines: list[tuple[str, int]]) -> Iterator[None]:
         last[frame] = frame.f_code.co_filename, frame.f_lineno
         return watch
 
-    earlier = sys.gettrace()
-    sys.settrace(lambda frame, *_: watch if users_line([(frame.f_code.co_filename, 0)])[0] else None)
-    try:
+    with following(lambda frame, *_: watch if users_line([(frame.f_code.co_filename, 0)])[0] else None):
         yield
-    finally:
-        sys.settrace(earlier)

@@ -47,7 +47,7 @@ def add_model_state(capture: Capture, can_trace_again: bool = False) -> None:
     constants = frozenset(key for key in state if key in tracer.names and not tracer.names[key][1])
     if constants and can_trace_again:
         raise NewState(constants)
-    for key in sorted(state, key=lambda key: [*tracer.names, key].index(key)):
+    for key in filter(state.__contains__, tracer.names | state):  # in the module's order
         before, (name, is_weight) = state[key][1].first, tracer.names.get(key, ("a tensor", False))
         if other := _sharing_memory(tracer, key):
             tracer.block(
@@ -74,8 +74,9 @@ def _sharing_memory(tracer: Tracer, key: int) -> str | None:
     """The name of another tensor that the model uses, and in which a write to this one would show."""
     written, cell = tracer.held[key]
     with untraced():
+        _, memory = version_of(written)
         for other, _ in tracer.held.values() if cell.version else ():
-            if other is not written and version_of(other)[1] == version_of(written)[1] != 0:
+            if other is not written and version_of(other)[1] == memory != 0:
                 marks = torch.zeros(written.untyped_storage().nbytes(), dtype=torch.bool)
                 _bytes_of(written, marks).fill_(True)
                 if _bytes_of(other, marks).any():

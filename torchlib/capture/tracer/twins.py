@@ -11,7 +11,6 @@ import dis
 import functools
 import math
 import operator
-import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, FrameType
@@ -20,6 +19,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from torchlib.capture.origin import following
 from torchlib.capture.tracer.numbers import SYMBOLIC, Int, node_of
 from torchlib.capture.tracer.tensor import Traced
 
@@ -158,10 +158,5 @@ def standing_in(namespaces: Sequence[Namespace]) -> Iterator[None]:
             namespace[name] = twin
         return follow
 
-    earlier = sys.gettrace()
-    sys.settrace(follow)
-    try:
+    with undo, following(follow):
         yield
-    finally:
-        sys.settrace(earlier)
-        undo.close()
