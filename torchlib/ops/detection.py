@@ -17,9 +17,11 @@ from torchlib.authoring import (
     op,
     reshape,
     size_max,
+    spans,
     torch_op,
+    window_maxima,
+    window_sizes,
 )
-from torchlib.graph.windows import spans, window_maxima, window_sizes
 
 
 def _suppress_in_turn(low: Value, high: Value, scores: Value, threshold: float) -> Value:

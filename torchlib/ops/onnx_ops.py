@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from torchlib.authoring import Int64, TFloat, Value, builder, dtypes, op, torch_op
-from torchlib.graph.inference import Type
-from torchlib.graph.value import Node
+from torchlib.authoring import Int64, Node, TFloat, Type, Value, builder, dtypes, op, torch_op
 from torchlib.ops.nn.attention import attention_op_mask
 
 

@@ -10,6 +10,7 @@ from torchlib.authoring import (
     Sizes,
     TFloat,
     Value,
+    at_least,
     builder,
     cast,
     const,
@@ -20,7 +21,6 @@ from torchlib.authoring import (
     size_min,
     torch_op,
 )
-from torchlib.graph.tensors import at_least
 
 
 def _containers() -> list[torch.dtype]:

@@ -22,11 +22,11 @@ from torchlib.authoring import (
     known,
     one_to_one,
     op,
+    power,
     require,
     reshape,
     torch_op,
 )
-from torchlib.graph.numerics import power
 
 _LOGIC = {"operator::and_": "And", "operator::or_": "Or", "operator::xor": "Xor"}
 

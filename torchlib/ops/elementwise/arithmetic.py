@@ -13,13 +13,14 @@ from torchlib.authoring import (
     TInexact,
     TNumber,
     TOrdered,
+    as_gate,
     cast,
+    cast_like,
     one_to_one,
     op,
+    select,
     torch_op,
 )
-from torchlib.graph.compositions.activations import as_gate
-from torchlib.graph.numerics import cast_like, select
 from torchlib.ops.elementwise.names import with_prim, with_scalar, with_scalar_and_prim
 
 _DEGREE, _RADIAN = math.pi / 180, 180 / math.pi

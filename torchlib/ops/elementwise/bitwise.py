@@ -9,11 +9,11 @@ from torchlib.authoring import (
     TInt,
     Value,
     dtypes,
+    indicator,
     one_to_one,
     op,
     torch_op,
 )
-from torchlib.graph.numerics import indicator
 from torchlib.ops.elementwise.names import with_prim, with_scalar, with_scalar_and_prim
 
 

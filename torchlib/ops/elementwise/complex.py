@@ -11,15 +11,16 @@ from torchlib.authoring import (
     TComplex,
     TFloat,
     Value,
+    atan2,
     aten,
     from_pair,
     full,
+    indicator,
     make_complex,
     op,
     to_pair,
     torch_op,
 )
-from torchlib.graph.numerics import atan2, indicator
 from torchlib.ops.elementwise.names import with_prim
 
 

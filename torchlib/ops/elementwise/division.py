@@ -15,15 +15,20 @@ from torchlib.authoring import (
     TSignedInt,
     TUnsignedInt,
     Value,
+    anywhere,
     branch,
     broadcast,
     builder,
     cast,
+    indicator,
+    is_all_finite,
+    is_small,
     loop,
     op,
     torch_op,
+    trunc,
+    unit,
 )
-from torchlib.graph.numerics import anywhere, indicator, is_all_finite, is_small, trunc, unit
 from torchlib.ops.elementwise.names import with_prim, with_scalar_and_prim
 
 _TRUE = ("aten::div.Tensor", "aten::div.Scalar", "aten::true_divide.Tensor", "aten::true_divide.Scalar")

@@ -12,13 +12,17 @@ from torchlib.authoring import (
     TInexact,
     Value,
     cast,
+    erfc,
+    expm1,
+    finite,
+    log1p,
     make_complex,
     one_to_one,
     op,
+    select,
+    softplus_tail,
     torch_op,
 )
-from torchlib.graph.compositions.error_function import erfc
-from torchlib.graph.numerics import expm1, finite, log1p, select, softplus_tail
 from torchlib.ops.elementwise.names import with_prim
 
 _LOG_2 = math.log(2)

@@ -16,9 +16,9 @@ from torchlib.authoring import (
     make_complex,
     one_to_one,
     op,
+    power,
     torch_op,
 )
-from torchlib.graph.numerics import power
 from torchlib.ops.elementwise.names import with_prim
 
 _LARGEST_MULTIPLIED = 8

@@ -14,11 +14,15 @@ from torchlib.authoring import (
     Value,
     aten,
     cast,
+    copysign,
     dtypes,
+    indicator,
     op,
+    select,
+    signbit,
     torch_op,
+    unit,
 )
-from torchlib.graph.numerics import copysign, indicator, select, signbit, unit
 from torchlib.ops.elementwise.names import with_prim, with_scalar
 
 _EXPONENT_SPAN = 2200

@@ -1,7 +1,6 @@
 """Rounding to whole numbers and to decimals."""
 
-from torchlib.authoring import COMMON, TFloat, TInt, one_to_one, op, torch_op
-from torchlib.graph.numerics import trunc
+from torchlib.authoring import COMMON, TFloat, TInt, one_to_one, op, torch_op, trunc
 from torchlib.ops.elementwise.names import with_prim
 
 _ROWS = {with_prim("floor"): "Floor", with_prim("ceil"): "Ceil", with_prim("round"): "Round"}

@@ -15,17 +15,22 @@ from torchlib.authoring import (
     TOrdered,
     Value,
     branch,
+    broadcast_dims,
     builder,
+    cast_like,
     dtypes,
+    finite,
+    holds_nan,
+    indicator,
     known,
     make_complex,
     one_to_one,
     op,
+    same_dims,
+    select,
     torch_op,
+    unexpanded,
 )
-from torchlib.graph.numerics import cast_like, finite, holds_nan, indicator, select, unexpanded
-from torchlib.graph.shapes import broadcast_dims
-from torchlib.graph.value import same_dims
 from torchlib.ops.elementwise.names import with_prim
 
 _WHERE = ("aten::where.self", "aten::where.ScalarSelf", "aten::where.ScalarOther", "aten::where.Scalar")

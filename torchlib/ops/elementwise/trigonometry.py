@@ -2,8 +2,7 @@
 
 import math
 
-from torchlib.authoring import TO_FLOAT, TFloat, TInexact, one_to_one, op, torch_op
-from torchlib.graph.numerics import atan2
+from torchlib.authoring import TO_FLOAT, TFloat, TInexact, atan2, one_to_one, op, torch_op
 from torchlib.ops.elementwise.names import with_prim
 
 _OP_TYPES = ("Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh")

@@ -23,9 +23,9 @@ from torchlib.authoring import (
     known,
     op,
     reshape,
+    select,
     torch_op,
 )
-from torchlib.graph.numerics import select
 from torchlib.ops.indexing.gathering import pick
 from torchlib.ops.indexing.masks import flat_positions
 from torchlib.ops.indexing.targets import Targets

@@ -14,11 +14,11 @@ from torchlib.authoring import (
     known,
     op,
     reshape,
+    same_size,
     size_max,
     torch_op,
     wrap_dim,
 )
-from torchlib.graph.value import same_size
 from torchlib.ops.shape.views import at_least_1d, flat, with_rank
 
 FEW_ELEMENTS = 2048

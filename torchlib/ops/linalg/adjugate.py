@@ -8,8 +8,7 @@ from collections.abc import Sequence
 
 import torch
 
-from torchlib.authoring import Value, cast, const, is_static, op, reshape
-from torchlib.graph.numerics import anywhere
+from torchlib.authoring import Value, anywhere, cast, const, is_static, op, reshape
 
 _LARGEST = 4
 _LEAST_DETERMINANT = 1e-7

@@ -2,8 +2,7 @@
 
 import torch
 
-from torchlib.authoring import Value, branch, loop, op, require, torch_op
-from torchlib.graph.numerics import anywhere
+from torchlib.authoring import Value, anywhere, branch, loop, op, require, torch_op
 from torchlib.ops.linalg.matrices import (
     TMatrix,
     adjoint,

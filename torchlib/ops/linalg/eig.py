@@ -2,8 +2,19 @@
 
 import torch
 
-from torchlib.authoring import Value, aten, cast, iota, loop, make_complex, op, require, reshape, torch_op
-from torchlib.graph.numerics import anywhere
+from torchlib.authoring import (
+    Value,
+    anywhere,
+    aten,
+    cast,
+    iota,
+    loop,
+    make_complex,
+    op,
+    require,
+    reshape,
+    torch_op,
+)
 from torchlib.ops.linalg.matrices import (
     EPSILON,
     TMatrix,

@@ -4,8 +4,19 @@ from typing import Any
 
 import torch
 
-from torchlib.authoring import Scalar, Value, aten, branch, cast, op, require, reshape, size_max, torch_op
-from torchlib.graph.numerics import anywhere
+from torchlib.authoring import (
+    Scalar,
+    Value,
+    anywhere,
+    aten,
+    branch,
+    cast,
+    op,
+    require,
+    reshape,
+    size_max,
+    torch_op,
+)
 from torchlib.ops.linalg.eigh import eigh, hermitian_from
 from torchlib.ops.linalg.matrices import (
     TMatrix,

@@ -11,6 +11,7 @@ from torchlib.authoring import (
     INT64_MAX,
     Dtypes,
     Value,
+    anywhere,
     aten,
     branch,
     broadcast_shape,
@@ -27,7 +28,6 @@ from torchlib.authoring import (
     reshape,
     torch_op,
 )
-from torchlib.graph.numerics import anywhere
 
 TMatrix = Annotated[Value, Dtypes(dtypes.WIDE_FLOATS | {torch.complex64, torch.complex128}, "TMatrix")]
 

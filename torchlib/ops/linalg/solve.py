@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from torchlib.authoring import Value, aten, branch, cast, iota, op, require, reshape, torch_op
-from torchlib.graph.numerics import anywhere
+from torchlib.authoring import Value, anywhere, aten, branch, cast, iota, op, require, reshape, torch_op
 from torchlib.ops.linalg.adjugate import inverse_by_cofactors, is_tiny
 from torchlib.ops.linalg.lu import LU, lu, solve_lu
 from torchlib.ops.linalg.matrices import (

@@ -4,6 +4,7 @@ import torch
 
 from torchlib.authoring import (
     Value,
+    anywhere,
     branch,
     iota,
     known,
@@ -15,7 +16,6 @@ from torchlib.authoring import (
     size_min,
     torch_op,
 )
-from torchlib.graph.numerics import anywhere
 from torchlib.ops.linalg.eigh import eigh
 from torchlib.ops.linalg.matrices import (
     TMatrix,

@@ -8,8 +8,19 @@ from typing import Any
 
 import torch
 
-from torchlib.authoring import Value, cast, const, iota, is_static, loop, native, op, require, reshape
-from torchlib.graph.numerics import anywhere
+from torchlib.authoring import (
+    Value,
+    anywhere,
+    cast,
+    const,
+    iota,
+    is_static,
+    loop,
+    native,
+    op,
+    require,
+    reshape,
+)
 from torchlib.ops.linalg.matrices import (
     EPSILON,
     indicator,

@@ -20,14 +20,17 @@ from torchlib.authoring import (
     aten,
     builder,
     cast,
+    exponential_linear,
     full,
+    gate,
+    indicator,
     one_to_one,
     op,
     reshape,
+    select,
+    softplus_tail,
     torch_op,
 )
-from torchlib.graph.compositions.activations import exponential_linear, gate
-from torchlib.graph.numerics import indicator, select, softplus_tail
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 _DROPOUTS = ("aten::dropout", "aten::feature_dropout", "aten::alpha_dropout", "aten::feature_alpha_dropout")

@@ -21,10 +21,10 @@ from torchlib.authoring import (
     native,
     op,
     reshape,
+    same_dims,
     size_max,
     torch_op,
 )
-from torchlib.graph.value import same_dims
 
 SWAP_HEADS = (0, 2, 1, 3)
 """Between (batch, length, heads, depth) and (batch, heads, length, depth)."""

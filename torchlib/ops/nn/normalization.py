@@ -12,18 +12,21 @@ from torchlib.authoring import (
     TComplex,
     TFloat,
     Value,
+    at_least,
     aten,
     branch,
     cast,
     full,
+    is_short_run,
     known,
+    layer_normalization,
+    moments,
     op,
     reshape,
+    rms_normalization,
     torch_op,
+    total,
 )
-from torchlib.graph.compositions.normalization import layer_normalization, moments, rms_normalization
-from torchlib.graph.summation import is_short_run, total
-from torchlib.graph.tensors import at_least
 
 _LANES = 8
 """How many running totals ONNX Runtime's InstanceNormalization keeps."""

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from torchlib.authoring import COMMON, Size, Sizes, TAny, Value, iota, op, reshape, torch_op
-from torchlib.graph.windows import window_count
+from torchlib.authoring import COMMON, Size, Sizes, TAny, Value, iota, op, reshape, torch_op, window_count
 from torchlib.ops.nn.pooling import per_axis
 
 

@@ -22,17 +22,21 @@ from torchlib.authoring import (
     const,
     full,
     iota,
+    is_all_finite,
+    is_feature_map,
     is_static,
     known,
     move_axis,
     op,
     reshape,
     size_max,
+    sliding,
+    spans,
     torch_op,
+    window_maxima,
+    window_sizes,
+    window_sums,
 )
-from torchlib.graph.compositions.pooling import is_feature_map
-from torchlib.graph.numerics import is_all_finite
-from torchlib.graph.windows import sliding, spans, window_maxima, window_sizes, window_sums
 
 _FEW_WINDOWS = 64
 """Up to this many along an axis, multiplying by a dense matrix is faster than gathering them."""

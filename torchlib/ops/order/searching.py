@@ -14,6 +14,7 @@ from torchlib.authoring import (
     TOrdered,
     Value,
     cast,
+    doubling,
     full,
     known,
     op,
@@ -21,7 +22,6 @@ from torchlib.authoring import (
     reshape,
     torch_op,
 )
-from torchlib.graph.scanning import doubling
 from torchlib.ops.order.sorting import aten_sort
 from torchlib.ops.reductions.axes import flatten
 

@@ -12,12 +12,12 @@ from torchlib.authoring import (
     const,
     dtypes,
     iota,
+    lanes,
     move_axis,
     op,
     reshape,
     torch_op,
 )
-from torchlib.graph.scanning import lanes
 from torchlib.ops.order.histograms import tally
 from torchlib.ops.order.sorting import aten_sort, run_starts
 from torchlib.ops.reductions.axes import flatten, reduce

@@ -6,8 +6,7 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
-from torchlib.authoring import Value, aten, is_static, known, op, reshape
-from torchlib.graph.summation import total
+from torchlib.authoring import Value, aten, is_static, known, op, reshape, total
 
 Labels = Sequence[Hashable]
 

@@ -11,6 +11,7 @@ from torchlib.authoring import (
     TFloat,
     TReal,
     Value,
+    anywhere,
     aten,
     cast,
     dtypes,
@@ -19,7 +20,6 @@ from torchlib.authoring import (
     require,
     torch_op,
 )
-from torchlib.graph.numerics import anywhere
 from torchlib.ops.random.continuous import computed_in
 from torchlib.ops.random.streams import digits, exponential, uniform
 

@@ -5,8 +5,19 @@ from collections.abc import Callable
 
 import torch
 
-from torchlib.authoring import TFloat, Value, aten, broadcast, cast, full, loop, op, require, torch_op
-from torchlib.graph.numerics import anywhere
+from torchlib.authoring import (
+    TFloat,
+    Value,
+    anywhere,
+    aten,
+    broadcast,
+    cast,
+    full,
+    loop,
+    op,
+    require,
+    torch_op,
+)
 from torchlib.ops.random.streams import box_muller, exponential, uniform
 from torchlib.ops.special.gamma import positive_lgamma
 

@@ -5,8 +5,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from torchlib.authoring import COMMON, TInexact, Value, aten, op, torch_op
-from torchlib.graph.compositions.activations import gate
+from torchlib.authoring import COMMON, TInexact, Value, aten, gate, op, torch_op
 
 
 @dataclasses.dataclass(frozen=True)

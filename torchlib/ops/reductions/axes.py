@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from torchlib.authoring import Value, builder, op, reshape
-from torchlib.graph import summation
+from torchlib.authoring import Value, builder, op, reshape, summation
 
 Dim: TypeAlias = Sequence[int] | int | None
 

@@ -9,25 +9,28 @@ import torch
 from torchlib.authoring import (
     ACCUMULATE,
     COMMON,
+    Combine,
     TInexact,
     TNumber,
     TOrdered,
     Value,
     as_size,
+    at_least,
     aten,
     branch,
     cast,
     dtypes,
     iota,
     known,
+    lanes,
     move_axis,
     op,
     require,
     reshape,
+    scan,
+    scan_in_order,
     torch_op,
 )
-from torchlib.graph.scanning import Combine, lanes, scan, scan_in_order
-from torchlib.graph.tensors import at_least
 from torchlib.ops.reductions.axes import at_least_1d, reduce
 from torchlib.ops.reductions.norms import finite_peak
 

@@ -5,9 +5,20 @@ from typing import Any
 
 import torch
 
-from torchlib.authoring import COMMON, Scalar, TInexact, Value, aten, branch, builder, cast, op, torch_op
-from torchlib.graph.numerics import is_all_finite
-from torchlib.graph.tensors import at_least
+from torchlib.authoring import (
+    COMMON,
+    Scalar,
+    TInexact,
+    Value,
+    at_least,
+    aten,
+    branch,
+    builder,
+    cast,
+    is_all_finite,
+    op,
+    torch_op,
+)
 from torchlib.ops.reductions.axes import Dim, average, axes_of, count_along, total
 from torchlib.ops.reductions.norms import squared
 

@@ -23,9 +23,9 @@ from torchlib.authoring import (
     op,
     require,
     reshape,
+    scan,
     torch_op,
 )
-from torchlib.graph.scanning import scan
 from torchlib.ops.reductions.axes import average, axes_of, reduce, total
 
 

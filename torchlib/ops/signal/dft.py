@@ -13,6 +13,7 @@ from collections.abc import Sequence
 import torch
 
 from torchlib.authoring import (
+    Complex,
     Size,
     Value,
     as_size,
@@ -21,14 +22,13 @@ from torchlib.authoring import (
     iota,
     is_static,
     known,
+    largest_divisor,
     move_axis,
     op,
     reshape,
     size_max,
     size_min,
 )
-from torchlib.graph.tensors import largest_divisor
-from torchlib.graph.value import Complex
 
 _LONGEST_DIRECT = 96
 """Up to this length one complex product beats two and the passes between them."""

@@ -9,6 +9,7 @@ from torchlib.authoring import (
     TComplex,
     TInexact,
     Value,
+    anywhere,
     aten,
     cast,
     full,
@@ -19,7 +20,6 @@ from torchlib.authoring import (
     to_pair,
     torch_op,
 )
-from torchlib.graph.numerics import anywhere
 from torchlib.ops.signal.dft import resize
 from torchlib.ops.signal.fft import (
     BY_LENGTH,

@@ -6,8 +6,7 @@ import math
 import numpy as np
 import torch
 
-from torchlib.authoring import Value, cast, op
-from torchlib.graph.numerics import polynomial
+from torchlib.authoring import Value, cast, op, polynomial
 
 
 def blend(condition: Value, chosen: Value, otherwise: Value) -> Value:

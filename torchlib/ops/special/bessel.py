@@ -4,8 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 
-from torchlib.authoring import TO_FLOAT, TFloat, Value, op, torch_op
-from torchlib.graph.numerics import finite, polynomial
+from torchlib.authoring import TO_FLOAT, TFloat, Value, finite, op, polynomial, torch_op
 from torchlib.ops.special import cephes, tables
 from torchlib.ops.special.approximation import blend
 

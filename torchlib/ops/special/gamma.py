@@ -6,8 +6,18 @@ import operator
 
 import torch
 
-from torchlib.authoring import TO_FLOAT, TFloat, Value, branch, broadcast, cast, op, torch_op
-from torchlib.graph.numerics import anywhere, polynomial
+from torchlib.authoring import (
+    TO_FLOAT,
+    TFloat,
+    Value,
+    anywhere,
+    branch,
+    broadcast,
+    cast,
+    op,
+    polynomial,
+    torch_op,
+)
 from torchlib.ops.special.approximation import blend, fraction
 from torchlib.ops.special.tables import DIGAMMA, EULER_MACLAURIN, LGAMMA, STIRLING
 

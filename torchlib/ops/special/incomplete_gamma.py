@@ -12,6 +12,7 @@ from torchlib.authoring import (
     TO_FLOAT,
     TFloat,
     Value,
+    anywhere,
     aten,
     branch,
     broadcast,
@@ -19,9 +20,9 @@ from torchlib.authoring import (
     full,
     loop,
     op,
+    polynomial,
     torch_op,
 )
-from torchlib.graph.numerics import anywhere, polynomial
 from torchlib.ops.special.gamma import STIRLING_FROM, positive_lgamma
 from torchlib.ops.special.tables import STIRLING, TEMME
 

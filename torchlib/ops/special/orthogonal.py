@@ -10,6 +10,7 @@ from torchlib.authoring import (
     TO_FLOAT,
     TFloat,
     Value,
+    anywhere,
     aten,
     branch,
     broadcast,
@@ -19,7 +20,6 @@ from torchlib.authoring import (
     op,
     torch_op,
 )
-from torchlib.graph.numerics import anywhere
 
 Step = Callable[[Any, Value, Value], Value]
 """Polynomial k + 1, from k and polynomials k - 1 and k."""

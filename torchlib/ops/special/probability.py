@@ -2,9 +2,7 @@
 
 import math
 
-from torchlib.authoring import TO_FLOAT, TFloat, Value, op, torch_op
-from torchlib.graph.compositions.error_function import positive_erfcx
-from torchlib.graph.numerics import log1p
+from torchlib.authoring import TO_FLOAT, TFloat, Value, log1p, op, positive_erfcx, torch_op
 from torchlib.ops.special.approximation import Series
 from torchlib.ops.special.tables import ERFINV, ERFINV_FAR_TAIL, ERFINV_TAIL
 

@@ -12,6 +12,7 @@ from torchlib.authoring import (
     Dtypes,
     Sizes,
     Value,
+    as_rows,
     as_size,
     cast,
     dtypes,
@@ -20,7 +21,6 @@ from torchlib.authoring import (
     op,
     size_max,
 )
-from torchlib.graph.windows import as_rows
 
 TPixel = Annotated[Value, Dtypes(dtypes.FLOATS | {torch.uint8}, "TPixel")]
 

@@ -20,9 +20,10 @@ from torchlib.authoring import (
     iota,
     op,
     size_min,
+    spans,
+    take_rows,
     torch_op,
 )
-from torchlib.graph.windows import spans, take_rows
 from torchlib.ops.nn.resize.axes import Axis, TPixel, axes_of, grows, resize, separably
 
 _MOST_WEIGHT_BITS = 22
