@@ -23,7 +23,7 @@ from torchlib.capture.blockers import summary
 from torchlib.capture.decomposition import decomposer
 from torchlib.exporter.api import describe
 from torchlib.graph import dtypes
-from torchlib.graph.legalise import TARGETS
+from torchlib.targets import TARGETS
 
 OK, NO, BAD_INPUT = 0, 1, 2
 Outcome = tuple[int, dict[str, Any], str]
@@ -82,7 +82,7 @@ def _parser() -> argparse.ArgumentParser:
             command.add_argument("model", help=_MODEL_HELP)
             command.add_argument("--opset", type=int, help="default: 20")
             command.add_argument(
-                "--target", choices=TARGETS, default=TARGETS[0], help="whose dtypes to stay within"
+                "--target", choices=TARGETS, default="onnxruntime", help="the runtime to suit the graph to"
             )
             command.add_argument(
                 "--expand",

@@ -14,7 +14,7 @@ import torch
 import torchlib
 from tests.exporter.test_diagnosis import Squash
 from tests.helpers import Function, export
-from torchlib.graph.stored import Weight
+from torchlib.graph.weights import Weight
 
 X = torch.randn(2, 3, 40)
 
@@ -90,7 +90,7 @@ def test_an_interrupted_save_leaves_the_previous_files(tmp_path, monkeypatch, fa
 
 def test_a_large_model_is_saved_with_external_data(tmp_path, monkeypatch):
     monkeypatch.setattr("torchlib.exporter.files._LARGEST_SINGLE_FILE", 1000)
-    monkeypatch.setattr("torchlib.graph.stored._BLOCK_BYTES", 1000)
+    monkeypatch.setattr("torchlib.graph.weights._BLOCK_BYTES", 1000)
     torchlib.export(model := network(), (X,), tmp_path / "m.onnx", external_data=False)
     assert set(contents(tmp_path)) == {"m.onnx", "m.onnx.data"}
     (actual,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"input": X.numpy()})

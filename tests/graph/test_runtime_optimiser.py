@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 
-from tests.helpers import ENTRY_POINTS, assert_matches, export
+from tests.helpers import ENTRY_POINTS, assert_matches, op_types
 
 F = torch.nn.functional
 
@@ -72,16 +72,18 @@ def test_a_clamp_after_a_relu(dtype):
         assert_matches(lambda x, clamp=clamp: clamp(x.relu()), (x,))
 
 
-def test_the_attention_op_is_spared_empty_inputs():
+def test_the_attention_op_stands_alone_and_fails_on_empty_inputs():
     def attend(query, key):
         return F.scaled_dot_product_attention(query, key, key)
 
-    sizes = [(2, 3, 4), (0, 3, 4), (2, 0, 4), (2, 3, 0)]
-    inputs = [(torch.randn(b, 2, t, 4), torch.randn(b, 2, n, 4)) for b, t, n in sizes]
-    dynamic = [{0: "b", 2: "t"}, {0: "b", 2: "n"}]
-    assert_matches(attend, *inputs, dynamic=dynamic, opset_version=23)
-    portable = export(attend, inputs[0], dynamic, opset_version=23, target="onnx")
-    assert {"Attention", "If"} & {node.op_type for node in portable.model.graph} == {"Attention"}
+    draw = lambda b, t, n: (torch.randn(b, 2, t, 4), torch.randn(b, 2, n, 4))
+    dynamic, empty = [{0: "b", 2: "t"}, {0: "b", 2: "n"}], [draw(0, 3, 4), draw(2, 0, 4), draw(2, 3, 0)]
+    assert_matches(attend, draw(2, 3, 4), *empty, dynamic=dynamic)
+    program = assert_matches(attend, draw(2, 3, 4), draw(1, 1, 9), dynamic=dynamic, opset_version=23)
+    assert {"Attention", "If"} & set(op_types(program)) == {"Attention"}
+    for inputs in empty:
+        with pytest.raises(Exception, match="must be greater than 0"):
+            program(*inputs)
 
 
 def test_prelu_with_slopes_that_are_not_finite():

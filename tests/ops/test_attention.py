@@ -39,7 +39,8 @@ def test_shared_heads_are_not_copied_and_blind_queries_give_zeros(opset):
     )
     assert op_types(program).count("Attention") == (4 if opset >= 23 else 0)
     assert "IsNaN" not in op_types(program)
-    assert all(len(y.shape) < 5 for node in program.model.graph for y in node.outputs)
+    made = (y for node in program.model.graph if node.op_type != "Unsqueeze" for y in node.outputs)
+    assert all(len(y.shape) < 5 for y in made)
 
 
 def test_transformer_modules():

@@ -56,8 +56,8 @@ def test_norms_of_large_pictures_keep_their_digits():
     assert_matches(lambda *args: f(*args)[:2], small, large, dynamic=[{0: "n", 2: "h", 3: "w"}, None, None])
 
 
-@pytest.mark.parametrize(("target", "addition"), [("onnxruntime", "Sum"), ("onnx", "Add")])
+@pytest.mark.parametrize(("target", "addition"), [("onnxruntime", ["Add", "Reshape"]), ("onnx", ["Add"])])
 def test_a_residual_is_kept_from_the_slow_fused_layer_norm(target, addition):
     f = lambda x, y: (F.layer_norm(total := x + y, [8]), total)
     program = assert_matches(f, (randn(2, 3, 8), randn(1, 3, 8)), target=target)
-    assert op_types(program) == [addition, "LayerNormalization"]
+    assert op_types(program) == [*addition, "LayerNormalization"]

@@ -68,7 +68,7 @@ def test_a_cnn_does_not_branch():
         nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2), nn.AdaptiveAvgPool2d(1)
     )
     program = assert_matches(model.eval(), (randn(1, 3, 9, 9),))
-    assert " ".join(op_types(program)) == "Conv Relu AveragePool MaxPool HardSigmoid Mul GlobalAveragePool"
+    assert " ".join(op_types(program)) == "Conv Relu MaxPool AveragePool HardSigmoid Mul GlobalAveragePool"
 
 
 @pytest.mark.parametrize("activation", [nn.ReLU(), nn.ReLU6(), nn.Identity()])

@@ -21,7 +21,7 @@ ANY_SIZE = ({0: "first", 1: "second"},)
         (lambda: nn.GRU(3, 4, bias=False), "GRU"),
         (lambda: nn.GRU(3, 4).double(), "Loop"),
         (lambda: nn.RNN(3, 4, nonlinearity="relu", bidirectional=True), "RNN"),
-        (lambda: nn.RNN(3, 400), "Loop"),
+        (lambda: nn.RNN(3, 400), "RNN"),
     ],
 )
 def test_any_length_and_batch(layer, op_type):

@@ -27,15 +27,13 @@ from torchlib.authoring.types import (
     TUnsignedInt,
 )
 from torchlib.errors import UnsupportedError
-from torchlib.graph import dtypes, summation
-from torchlib.graph.compositions.activations import as_gate, exponential_linear, gate
+from torchlib.graph import dtypes
+from torchlib.graph.compositions.activations import exponential_linear, gate
 from torchlib.graph.compositions.error_function import erfc, positive_erfcx
-from torchlib.graph.compositions.normalization import layer_normalization, moments, rms_normalization
-from torchlib.graph.compositions.pooling import is_feature_map
+from torchlib.graph.compositions.normalization import moments
 from torchlib.graph.context import builder, op
 from torchlib.graph.control import branch, loop, require
 from torchlib.graph.inference import Type
-from torchlib.graph.legalise import native
 from torchlib.graph.numerics import (
     anywhere,
     atan2,
@@ -43,23 +41,18 @@ from torchlib.graph.numerics import (
     copysign,
     expm1,
     finite,
-    holds_nan,
     indicator,
-    is_all_finite,
-    is_small,
     log1p,
     polynomial,
     power,
-    select,
     signbit,
     softplus_tail,
     trunc,
-    unexpanded,
     unit,
 )
+from torchlib.graph.provenance import is_feature_map
 from torchlib.graph.scanning import Combine, doubling, lanes, scan, scan_in_order
-from torchlib.graph.shapes import broadcast_dims
-from torchlib.graph.summation import is_short_run, total
+from torchlib.graph.summation import mean_over, sum_over
 from torchlib.graph.tensors import (
     as_size,
     at_least,
@@ -75,9 +68,13 @@ from torchlib.graph.tensors import (
     largest_divisor,
     make_complex,
     move_axis,
+    native,
     reshape,
+    select,
     size_max,
     size_min,
+    stored_iota,
+    strict,
     to_pair,
     wrap_dim,
 )
@@ -127,7 +124,6 @@ __all__ = [
     "UnsupportedError",
     "Value",
     "anywhere",
-    "as_gate",
     "as_rows",
     "as_size",
     "at_least",
@@ -135,7 +131,6 @@ __all__ = [
     "aten",
     "branch",
     "broadcast",
-    "broadcast_dims",
     "broadcast_shape",
     "builder",
     "cast",
@@ -151,21 +146,17 @@ __all__ = [
     "from_pair",
     "full",
     "gate",
-    "holds_nan",
     "indicator",
     "iota",
-    "is_all_finite",
     "is_feature_map",
-    "is_short_run",
-    "is_small",
     "is_static",
     "known",
     "lanes",
     "largest_divisor",
-    "layer_normalization",
     "log1p",
     "loop",
     "make_complex",
+    "mean_over",
     "moments",
     "move_axis",
     "native",
@@ -176,7 +167,6 @@ __all__ = [
     "power",
     "require",
     "reshape",
-    "rms_normalization",
     "same_dims",
     "same_size",
     "scan",
@@ -188,14 +178,14 @@ __all__ = [
     "sliding",
     "softplus_tail",
     "spans",
-    "summation",
+    "stored_iota",
+    "strict",
+    "sum_over",
     "take_rows",
     "temporary_registrations",
     "to_pair",
     "torch_op",
-    "total",
     "trunc",
-    "unexpanded",
     "unit",
     "window_count",
     "window_maxima",

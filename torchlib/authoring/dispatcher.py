@@ -51,7 +51,7 @@ def dispatch(op_name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> An
     bound = _bind(op_name, arguments, args, kwargs)
     selectors = _selectors(overloads)
     call = tuple(_describe(x, argument, argument.name in selectors) for x, argument in zip(bound, arguments))
-    half_is_native = builder().target == "onnx" and all(
+    half_is_native = builder().target.keeps_half and all(
         _fits_half(x) for x, a in zip(bound, arguments) if a.is_operand
     )
     chosen = _choose(overloads, call, builder().opset, half_is_native, torch.get_default_dtype())

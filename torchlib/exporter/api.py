@@ -26,9 +26,9 @@ from torchlib.exporter.program import Assumption
 from torchlib.exporter.progress import Progress
 from torchlib.exporter.table import overrides_from
 from torchlib.exporter.trial import try_out
-from torchlib.graph.legalise import TARGETS
 from torchlib.graph.opsets import DEFAULT_OPSET, OLDEST_OPSET
 from torchlib.graph.signatures import NEWEST_OPSET, signature
+from torchlib.targets import find_target
 
 _ASSUMPTIONS_SHOWN = 5
 _IS_TRAINING = {
@@ -82,8 +82,8 @@ def export(
         verify: Run the example and other sizes, and raise before saving if a result differs from PyTorch's.
         training: The mode in which a module is exported. Its own flags are left as they were.
         do_constant_folding: False keeps every weight as it is in `state_dict()`.
-        target: "onnxruntime" casts wherever ONNX Runtime's CPU provider lacks a kernel.
-            "onnx" casts only where the ONNX specification demands it.
+        target: "onnxruntime" works round the kernels that ONNX Runtime lacks or gets wrong.
+            "onnx" takes the ONNX specification at its word.
         expand: ONNX function ops, such as "Gelu", to build from simpler ops for runtimes that lack them.
         source_info: Store each node's ATen op and source line, with its local path, in the file.
 
@@ -91,7 +91,8 @@ def export(
         ExportError: The model cannot be captured, or cannot be translated faithfully.
     """
     opset = DEFAULT_OPSET if opset_version is None else opset_version
-    _check_arguments(model, opset, target, expand, others)
+    _check_arguments(model, opset, expand, others)
+    chosen_target = find_target(target)
     if training not in _IS_TRAINING:
         raise ValueError(f"training must be a torch.onnx.TrainingMode, not {training!r}")
     if isinstance(model, torch.onnx.ExportableModule) and not (kwargs or torch.is_tensor(args) or args):
@@ -124,7 +125,7 @@ def export(
         progress.stage(f"Capturing {type(model).__name__} for opset {opset}")
         options = Options(
             opset,
-            target,
+            chosen_target,
             input_names or (),
             output_names or (),
             overrides,
@@ -204,9 +205,7 @@ def _example(
     return args, dict(kwargs or {})
 
 
-def _check_arguments(
-    model: Any, opset: Any, target: str, expand: Collection[str], others: Mapping[str, Any]
-) -> None:
+def _check_arguments(model: Any, opset: Any, expand: Collection[str], others: Mapping[str, Any]) -> None:
     if not isinstance(model, torch.nn.Module | torch.export.ExportedProgram) or isinstance(
         model, torch.jit.ScriptModule
     ):
@@ -215,8 +214,6 @@ def _check_arguments(
         )
     if not isinstance(opset, int) or not OLDEST_OPSET <= opset <= NEWEST_OPSET:
         raise ValueError(f"opset_version must be from {OLDEST_OPSET} to {NEWEST_OPSET}, not {opset!r}")
-    if target not in TARGETS:
-        raise ValueError(f"target must be one of {TARGETS}, not {target!r}")
     for op_type in [expand] if isinstance(expand, str) else expand:
         if isinstance(expand, str) or not ((found := signature(op_type)) and found.is_function):
             raise ValueError(f"expand takes a list of ops that ONNX defines as functions, unlike {op_type!r}")

@@ -25,16 +25,16 @@ from torchlib.exporter.snapshot import Change
 from torchlib.graph import dtypes, sizes
 from torchlib.graph.builder import Builder
 from torchlib.graph.context import op
-from torchlib.graph.control import require_zero
-from torchlib.graph.inference import Type
+from torchlib.graph.control import require
+from torchlib.graph.target import Target
 from torchlib.graph.tensors import at_boundary, const, from_pair
-from torchlib.graph.value import Node, Value, fingerprint
+from torchlib.graph.value import Value, fingerprint
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
     opset: int
-    target: str
+    target: Target
     input_names: Sequence[str] = ()
     output_names: Sequence[str] = ()
     overrides: Mapping[str, Callable[..., Any]] = dataclasses.field(default_factory=dict)
@@ -74,15 +74,19 @@ class Capture:
         """The trace has taken dimensions with one name for one size. One check covers them all."""
         if self._repeating:
             # Unlike `op.Shape`, a bare node is not answered from what the trace knows.
+            bare = self.builder.bare
             measure = lambda x: (
-                self.builder.append(Node("Shape", [x], {}), [Type(torch.int64, (x.rank,))])[0]
+                bare("Shape", [x], torch.int64, (x.rank,))
                 if x.rank
-                else self.builder.append(Node("Unsqueeze", [x, const([0])], {}), [Type(x.dtype, (1,))])[0]
+                else bare("Unsqueeze", [x, const([0])], x.dtype, (1,))
             )
             actual = op.Concat(*(measure(x) for x, _ in self._repeating), axis=0)
             taken = op.Concat(*(op.Identity(list(dims)) for _, dims in self._repeating), axis=0)
-            gap = op.ReduceMax(op.Abs(actual - taken), keepdims=0)
-            require_zero(gap, "dimensions with one name must have one size")
+            require(
+                op.ReduceMax(op.Abs(actual - taken), keepdims=0) == 0,
+                "dimensions with one name must have one size",
+                None,
+            )
 
     def run(self, function: Callable[[], Any]) -> Any:
         """Trace `function`. Whatever goes wrong is reported with all other blockers."""

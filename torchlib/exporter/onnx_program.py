@@ -14,7 +14,7 @@ from torchlib.errors import ExportError
 from torchlib.exporter import files
 from torchlib.exporter.capture import Capture
 from torchlib.exporter.program import assemble, assumptions_in
-from torchlib.graph.stored import Derived
+from torchlib.graph.weights import Derived
 
 
 class Program(torch.onnx.ONNXProgram):
@@ -33,7 +33,8 @@ class Program(torch.onnx.ONNXProgram):
     def run(self, feeds: Sequence[Any]) -> Sequence[torch.Tensor]:
         """Run in ONNX Runtime on the ONNX model's inputs in order."""
         self._follow_weights()
-        return super().__call__(*(x.contiguous() if torch.is_tensor(x) else x for x in feeds))
+        outputs = super().__call__(*(x.contiguous() if torch.is_tensor(x) else x for x in feeds))
+        return outputs if self.capture.outputs else ()
 
     def apply_weights(self, state_dict: dict[str, torch.Tensor]) -> None:
         initializers = self.model.graph.initializers

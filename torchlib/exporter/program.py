@@ -5,16 +5,18 @@ from collections.abc import Iterator, Mapping
 
 import onnx
 import onnx_ir as ir
+import torch
 
 from torchlib._version import __version__
 from torchlib.errors import UnsupportedError
 from torchlib.exporter import naming
 from torchlib.exporter.capture import Capture
-from torchlib.graph.control import check_at_an_input, close_scope
 from torchlib.graph.lowering import Lowering
-from torchlib.graph.stored import bake_weights
-from torchlib.graph.tensors import at_boundary
+from torchlib.graph.tensors import at_boundary, const
 from torchlib.graph.value import Scope, Value
+from torchlib.passes.pipeline import bake_weights, finish
+
+NO_OUTPUT = "none"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,12 +37,13 @@ def assemble(capture: Capture) -> tuple[ir.Model, Lowering]:
     if not capture.outputs and not root.inputs:
         raise UnsupportedError("the model neither takes nor returns a tensor or a number")
     with builder.active():
-        root.outputs = [at_boundary(y) for _, y in capture.outputs]
+        # Runtimes do not load a model without outputs, so one that returns nothing gives a constant.
+        outputs = capture.outputs or [(NO_OUTPUT, const(0, torch.float32))]
+        values = [at_boundary(y) for _, y in outputs]
         capture.check_repeated_names()
-        check_at_an_input()
-        close_scope(root.outputs)
+        finish(values)
         if options.bakes_weights:
-            bake_weights(root)
+            bake_weights()
     for value, name in zip(
         root.inputs, naming.input_names([x.name for x in root.inputs], options.input_names)
     ):
@@ -50,7 +53,7 @@ def assemble(capture: Capture) -> tuple[ir.Model, Lowering]:
     weights = [x.name or "" for x in root.shared.values() if isinstance(x, Value) and x.weight is not None]
     lowering = Lowering(builder, naming.node_prefix, [*taken, *options.output_names, *weights])
     lowering.metadata = naming.source_metadata if options.source_info else None
-    defaults = [name for name, _ in capture.outputs[len(options.output_names) :]]
+    defaults = [name for name, _ in outputs[len(options.output_names) :]]
     names = [*options.output_names, *map(lowering.unique, defaults)]
     graph = lowering.graph(root, "main")
     for output, name in zip(graph.outputs, names):
@@ -75,6 +78,5 @@ def assumptions_in(scope: Scope, lowering: Lowering) -> Iterator[Assumption]:
             yield Assumption(
                 node.assumption[0], node.origin.source if node.origin else "", node.assumption[1]
             )
-        for body in node.attributes.values():
-            if isinstance(body, Scope):
-                yield from assumptions_in(body, lowering)
+        for body in node.bodies:
+            yield from assumptions_in(body, lowering)

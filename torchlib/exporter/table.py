@@ -34,27 +34,28 @@ from torchlib.errors import RegistrationError
 from torchlib.graph import dtypes
 from torchlib.graph.builder import Builder
 from torchlib.graph.context import builder
-from torchlib.graph.control import CHECK_FAILED, close_scope
+from torchlib.graph.control import CHECK_FAILED
 from torchlib.graph.inlining import Replay
-from torchlib.graph.legalise import TARGETS
 from torchlib.graph.lowering import Lowering
 from torchlib.graph.sizes import name_size
+from torchlib.graph.target import Target
 from torchlib.graph.tensors import at_boundary, cast, const
 from torchlib.graph.value import Complex, Scope, Value
+from torchlib.passes.pipeline import finish
+from torchlib.targets import find_target
 
 
 def translation_table(target: str = "onnxruntime") -> dict[Any, Callable[..., Any]]:
     """For `torch.onnx.export(..., custom_translation_table=...)`. It holds the ops registered so far."""
-    if target not in TARGETS:
-        raise ValueError(f"target must be one of {TARGETS}, not {target!r}")
-    table = {op: _entry(op, target) for op in _stock_aliases()}
+    chosen = find_target(target)
+    table = {op: _entry(op, chosen) for op in _stock_aliases()}
     for name in dict.fromkeys(overload.op_name for overload in all_overloads()):
         try:
             op = target_of(name)
         except RegistrationError:  # of a library that is not imported
             continue
         if not _needs_its_decomposition(name, op):
-            table[op] = _entry(op, target)
+            table[op] = _entry(op, chosen)
     return table
 
 
@@ -91,7 +92,7 @@ def _needs_its_decomposition(name: str, op: Any) -> bool:
 
 
 @functools.cache
-def _entry(op: Any, target: str) -> Callable[..., Any]:
+def _entry(op: Any, target: Target) -> Callable[..., Any]:
     def translate(*args: Any, **kwargs: Any) -> Any:
         return _translate_for_stock(op, target, args, kwargs)
 
@@ -106,7 +107,7 @@ _STREAMS = itertools.count(1)
 """Shared by all exports, since a table entry cannot tell which model it is in, or whether it is the first."""
 
 
-def _translate_for_stock(op: Any, target: str, args: Any, kwargs: Any) -> Any:
+def _translate_for_stock(op: Any, target: Target, args: Any, kwargs: Any) -> Any:
     """Build one op in a builder of its own, then hand its nodes to the exporter's recorder."""
     recorder = onnxscript.evaluator.default()
     local, tracer, adopted = Builder(recorder.opset.version, target), Tracer(), []
@@ -153,10 +154,7 @@ def _translate_for_stock(op: Any, target: str, args: Any, kwargs: Any) -> Any:
         values = [y if isinstance(y, Value) else const(0 if y is None else y) for y in items]
         if _returns_number(op):  # the exporter declares every Python float as float32
             values = [cast(y, torch.float32) if y.dtype == torch.float64 else y for y in values]
-        if local.root.checks and values:  # the exporter's optimiser would undo `close_scope`'s Reshape
-            values[0] = values[0][None][sum(local.root.checks)]
-            local.root.checks.clear()
-        close_scope(list(map(at_boundary, values)))
+        finish(list(map(at_boundary, values)))
     outputs = _record(local, adopted, recorder)
     for output, y in zip(outputs, values):
         if isinstance(y, Complex):

@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from torchlib.graph import dtypes, opsets, sizes
+from torchlib.graph import compositions, dtypes, opsets, sizes  # noqa: F401  (compositions register themselves)
 from torchlib.graph.algebra import Formula
 from torchlib.graph.complex import emit_complex
 from torchlib.graph.context import CURRENT, op
 from torchlib.graph.folding import fold
 from torchlib.graph.inference import Type, infer
 from torchlib.graph.legalise import legalise
-from torchlib.graph.rewrites import REWRITES, track_elements
+from torchlib.graph.rewrites import REWRITES
+from torchlib.graph.rewrites.shapes import track_elements
 from torchlib.graph.signatures import bind, output_count, signature
-from torchlib.graph.value import Complex, Dims, Node, Scope, Value
+from torchlib.graph.target import Target
+from torchlib.graph.value import Care, Complex, Dims, Node, Scope, Value
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 
@@ -26,9 +28,9 @@ class Builder:
     """Collects the nodes that `op` emits while `with builder.active()` is open."""
 
     def __init__(
-        self, opset: int = opsets.DEFAULT_OPSET, target: str = "onnxruntime", expanded: Collection[str] = ()
+        self, opset: int = opsets.DEFAULT_OPSET, target: Target | None = None, expanded: Collection[str] = ()
     ) -> None:
-        self.opset, self.target, self.expanded = opset, target, expanded
+        self.opset, self.target, self.expanded = opset, target or Target(), expanded
         self.root = self.scope = Scope()
         self.domains: dict[str, int] = {}
         self.origin: Any = None
@@ -95,19 +97,19 @@ class Builder:
             value.const = np.frombuffer(key[2], array.dtype).reshape(array.shape)
         return self._constants[key]
 
-    def emit(self, op_type: str, args: Sequence[Any], named: dict[str, Any], trusted: bool = False) -> Any:
+    def emit(self, op_type: str, args: Sequence[Any], named: dict[str, Any], care: Care = Care.USUAL) -> Any:
         """One value, or a tuple of them if the op can have several outputs."""
         inputs, attributes = bind(op_type, args, named)
         if any(isinstance(x, Complex) for x in inputs) or attributes.get("to") in dtypes.COMPLEX:
-            return emit_complex(op_type, inputs, attributes)
+            return emit_complex(op_type, inputs, attributes, care)
         _check_agreement(op_type, inputs)
         for rule in REWRITES.get(op_type, ()):
             if (simpler := rule(*inputs, **attributes)) is not None:
                 return simpler
-        return self.add(op_type, inputs, attributes, trusted)
+        return self.add(op_type, inputs, attributes, care)
 
     def add(
-        self, op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], trusted: bool = False
+        self, op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], care: Care = Care.USUAL
     ) -> Any:
         """Emit a bound node without rewriting it."""
         if (folded := fold(op_type, inputs, attributes)) is not None:
@@ -117,15 +119,13 @@ class Builder:
             found = sizes.find_size(known) if isinstance(known, Formula) else known
             if found is not None:
                 return found if isinstance(found, Value) else self.const(found)
-        key = op_type, trusted, *map(id, inputs), repr(attributes)
+        key = op_type, care, *map(id, inputs), repr(attributes)
         if (result := self.scope.find(key)) is not None:
             return result[0]
-        result = legalise(op_type, inputs, attributes, trusted)
+        result = legalise(op_type, inputs, attributes, care)
         if result is None:
             types = infer(op_type, inputs, attributes, output_count(op_type, inputs, attributes))
-            outputs = self.append(
-                Node(op_type, *opsets.respell(op_type, inputs, attributes, self.opset)), types
-            )
+            outputs = self.append(Node(op_type, inputs, attributes, care=care), types)
             track_elements(outputs[0])
             result = outputs if len(outputs) > 1 or op_type == "Split" else outputs[0]
         if isinstance(known, Formula) and result.const is None and result.formula is None:
@@ -145,6 +145,10 @@ class Builder:
             if value.dims and Formula in map(type, value.dims):
                 value.dims = self.resolve(value, value.dims)
         return outputs
+
+    def bare(self, op_type: str, inputs: Sequence[Value], dtype: torch.dtype, dims: Dims | None) -> Value:
+        """A node of a given type that is neither folded nor shared, for what must happen at run time."""
+        return self.append(Node(op_type, inputs, {}), [Type(dtype, dims)])[0]
 
     def resolve(self, x: Value, dims: Sequence[Any]) -> Dims:
         """The dims of `x` with a value for each formula: an earlier one, or else one read from `x`."""

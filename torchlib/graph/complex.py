@@ -11,7 +11,7 @@ from torchlib.errors import UnsupportedError
 from torchlib.graph.context import builder, op
 from torchlib.graph.signatures import signature
 from torchlib.graph.tensors import cast
-from torchlib.graph.value import Complex, Value
+from torchlib.graph.value import Care, Complex, Value
 
 LINEAR = {
     *("Add", "Sub", "Neg", "Sum", "Where", "Identity", "Concat", "Split", "Slice", "Pad", "Tile", "Trilu"),
@@ -28,7 +28,7 @@ def rule(op_type: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     return lambda function: RULES.setdefault(op_type, function)
 
 
-def emit_complex(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any]) -> Any:
+def emit_complex(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], care: Care) -> Any:
     """Real and complex operands may be mixed."""
     if op_type in RULES:
         return RULES[op_type](*inputs, **attributes)
@@ -41,7 +41,7 @@ def emit_complex(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any]
     ]
     real, imag = (
         builder().emit(
-            op_type, [getattr(x, part) if data else x for x, data in zip(inputs, is_data)], attributes
+            op_type, [getattr(x, part) if data else x for x, data in zip(inputs, is_data)], attributes, care
         )
         for part in ("real", "imag")
     )

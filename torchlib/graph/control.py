@@ -9,7 +9,7 @@ import torch
 
 from torchlib.graph.context import builder, op
 from torchlib.graph.inference import Type
-from torchlib.graph.shapes import broadcast_dims
+from torchlib.graph.provenance import source
 from torchlib.graph.sizes import name_size, spell
 from torchlib.graph.tensors import cast, const, is_static, known, reshape
 from torchlib.graph.value import Complex, Dims, Node, Scope, Value, count_uses, same_size
@@ -22,59 +22,33 @@ def require(condition: Any, message: str, reason: str | None = "") -> None:
 
     `program.assumptions` lists it with `reason`, by default the message, unless that is None.
     """
-    if not known(condition):
-        assumption = None if reason is None else (spell(condition), reason or message)
-        require_zero(cast(op.Not(condition), torch.int64), message, assumption)
-
-
-def require_zero(count: Value, message: str, assumption: tuple[str, str] | None = None) -> None:
-    """ONNX has no assertion. An index out of range fails, and runtimes report the node's name."""
     scope = builder().scope
-    if scope.find(key := ("check", id(count))) is None:
-        node = scope.shared[key] = Node("Gather", [const([0]), count], {}, name=f"{CHECK_FAILED}: {message}")
-        node.assumption = assumption
-        scope.checks += builder().append(node, [Type(torch.int64, ())])
+    if known(condition) or scope.find(key := ("check", id(condition))) is not None:
+        return
+    # ONNX has no assertion, and some runtimes let an index be out of range. But each of them refuses to make
+    # two elements into four, and reports the node's name. The elements are the shape itself, because an
+    # optimiser would hand on constants, and it cannot guess two unknown sizes. A 0 means "as it is".
+    shape = op.Where(condition, const([0, 1]), const([2, 2]))
+    reshaped = builder().bare("Reshape", [shape, shape], torch.int64, (None, None))
+    node: Any = reshaped.node
+    scope.shared[key], node.name = (node, condition), f"{CHECK_FAILED}: {message}"
+    node.assumption = None if reason is None else (spell(condition), reason or message)
+    scope.checks.append(op.ReduceMin(reshaped, keepdims=0))
+
+
+def condition_of(check: Value) -> Value | None:
+    """What `require` was given."""
+    reshaped = source(check, {"ReduceMin"}).made_by("Reshape")
+    choice = reshaped and reshaped.inputs[1].made_by("Where")
+    return choice.inputs[0] if choice else None
 
 
 def after_checks(x: Value, checks: Sequence[Value]) -> Value:
-    """The same tensor, made to depend on some checks, so that no runtime prunes them."""
-    source, shape = x, None
-    if (squeezed := x.made_by("Reshape")) and squeezed.inputs[1].made_by("Compress"):
-        source, shape = squeezed.inputs  # its rank is not the declared one, so nothing may take its shape
-    shape = (builder().add("Shape", [x], {}) if shape is None else shape) + functools.reduce(
-        operator.add, checks
-    )
-    checked = builder().add("Reshape", [source, shape], {"allowzero": 1} if builder().opset >= 14 else {})
-    checked.dims = x.dims
+    """The same tensor, less the 0 that the checks give. No optimiser can then do without them."""
+    zero = cast(functools.reduce(operator.add, checks), x.dtype)
+    checked = x ^ zero if x.dtype == torch.bool else x - zero
+    checked.dims, checked.declared_dims = x.dims, x.declared_dims
     return checked
-
-
-def check_at_an_input() -> None:
-    """Hang the checks that need only the inputs' sizes on an input, so that they fail before any other node.
-
-    On an output they would cost a copy of it.
-    """
-    root = builder().root
-    if not root.checks:
-        return
-    early = {id(x) for x in root.inputs if x.formula is not None}
-    for node in root.nodes:
-        reads_shape = node.op_type == "Shape" and node.inputs[0].node is None  # type: ignore[union-attr]
-        has_body = any(isinstance(given, Scope) for given in node.attributes.values())
-        if reads_shape or not (
-            has_body or any(x is not None and x.const is None and id(x) not in early for x in node.inputs)
-        ):
-            early.update(map(id, node.outputs))
-    uses, late = count_uses(root), [node for node in root.nodes if id(node.outputs[0]) not in early]
-    read = {id(x) for node in late if node.is_needed(uses) for x in node.inputs}
-    x = next((x for x in root.inputs if id(x) in read and id(x) not in early and x.weight is None), None)
-    if x is None or not (checks := [check for check in root.checks if id(check) in early]):
-        return
-    root.nodes = [node for node in root.nodes if id(node.outputs[0]) in early]
-    checked = after_checks(x, checks)
-    for node in late:
-        node.inputs = [checked if y is x else y for y in node.inputs]
-    root.nodes += late
 
 
 def close_scope(outputs: Sequence[Value]) -> None:
@@ -186,31 +160,3 @@ def _merged(a: Value, b: Value) -> Type:
         tuple(x if same_size(x, y) else None for x, y in zip(_outside(a), _outside(b))),
         a.is_sequence,
     )
-
-
-def if_sizes_agree(alike: Callable[..., Value], general: Callable[..., Value], *operands: Value) -> Value:
-    """For operands that broadcast. Sizes that are equal in the example are likely to stay so.
-
-    `alike` is given the operands with those sizes known to be equal, and runs whenever they are.
-    """
-    firsts: dict[tuple[int, int], Value] = {}
-
-    def first_like(size: Any, place: int) -> Any:
-        is_open = isinstance(size, Value) and size.hint is not None
-        return firsts.setdefault((place, size.hint), size) if is_open else size
-
-    if any(x.dims is None for x in operands):
-        return general(*operands)
-    shapes = [tuple(first_like(n, at - x.rank) for at, n in enumerate(x.shape)) for x in operands]
-    pairs = [(a, b) for x, shape in zip(operands, shapes) for a, b in zip(x.shape, shape) if a is not b]
-    if not pairs:
-        return general(*operands)
-    relabelled = lambda x, shape: builder().append(Node("Identity", [x], {}), [Type(x.dtype, shape)])[0]
-    result = branch(
-        functools.reduce(op.And, (a == b for a, b in pairs)),
-        lambda: alike(*map(relabelled, operands, shapes)),
-        lambda: general(*operands),
-    )
-    if result.scope is builder().scope:
-        result.dims = builder().resolve(result, broadcast_dims(*(x.dims for x in operands)) or ())
-    return result

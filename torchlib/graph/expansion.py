@@ -8,13 +8,12 @@ import onnx_ir as ir
 import torch
 
 from torchlib.graph import dtypes
+from torchlib.graph.inlining import inline
 from torchlib.graph.signatures import attribute_default, node_proto, output_count, signature
 
 
 def expand(op_type: str, inputs: Sequence[Any], attributes: dict[str, Any]) -> Any:
     """None if there is no body, or for float64, which the bodies round through float32."""
-    from torchlib.graph.inlining import inline  # which emits through the module that imports this one
-
     found = signature(op_type)
     if (
         found is None

@@ -52,6 +52,11 @@ def _range(start: Any, limit: Any, delta: Any, **_: Any) -> Any:
     return None
 
 
+def _in_float64(function: Callable[[np.ndarray], Any]) -> Callable[[np.ndarray], Any]:
+    """Not exact, but far more so than the float32 constant that it usually leads to, such as a window."""
+    return lambda x: function(x) if x.dtype == np.float64 else None
+
+
 _FOLDS: dict[str, Callable[..., Any]] = {
     "Abs": np.abs,
     "Add": np.add,
@@ -59,8 +64,10 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     "Cast": _cast,
     "Ceil": np.ceil,
     "Concat": lambda *parts, axis: np.concatenate(parts, axis),
+    "Cos": _in_float64(np.cos),
     "Div": _divide,
     "Equal": np.equal,
+    "Exp": _in_float64(np.exp),
     "Expand": lambda x, shape: np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape))),
     "Floor": np.floor,
     "Gather": lambda x, indices, axis=0: np.take(x, indices, axis),
@@ -81,6 +88,7 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     "Reshape": _reshape,
     "Round": np.rint,
     "Sign": np.sign,
+    "Sin": _in_float64(np.sin),
     "Slice": _slice,
     "Sqrt": np.sqrt,
     "Squeeze": lambda x, axes=None: np.squeeze(x, None if axes is None else tuple(axes)),

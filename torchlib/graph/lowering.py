@@ -8,11 +8,11 @@ import numpy as np
 import onnx_ir as ir
 import torch
 
-from torchlib.graph import dtypes
+from torchlib.graph import dtypes, opsets
 from torchlib.graph.builder import Builder
 from torchlib.graph.signatures import signature
-from torchlib.graph.stored import Weight
-from torchlib.graph.value import Node, Scope, Value, count_uses
+from torchlib.graph.value import Care, Node, Scope, Value, count_uses
+from torchlib.graph.weights import Weight
 
 
 class Lowering:
@@ -48,16 +48,25 @@ class Lowering:
 
     def body(self, scope: Scope) -> tuple[list[ir.Node], list[ir.Value]]:
         """The scope's nodes, and outputs that are each made by one of them."""
-        nodes = [self._node(n) for n in scope.nodes if n.is_needed(self._uses)]
-        outputs: dict[ir.Value, None] = {}
+        nodes = []
+        for node in scope.nodes:
+            if node.is_alias:
+                self._alias(*node.outputs, *node.inputs)
+            elif node.is_needed(self._uses):
+                nodes.append(self._node(node))
+        own, outputs = set(nodes), dict[ir.Value, None]()
         for x in scope.outputs:
             lowered = self._value(x)
-            if lowered.producer() is None or x.node is None or x.scope is not scope or lowered in outputs:
+            if lowered.producer() not in own or lowered in outputs:
                 copy = self.make_value(name=self.unique("Identity"), type=lowered.type, shape=lowered.shape)
                 nodes.append(ir.Node("", "Identity", [lowered], outputs=[copy], name=copy.name))
                 lowered = copy
             outputs[lowered] = None
         return nodes, list(outputs)
+
+    def _alias(self, y: Value, x: Any) -> None:
+        if id(y) in self._uses or id(x) in self.values:
+            self.values[id(y)] = self._value(x)
 
     def _node(self, node: Node) -> ir.Node:
         name = self.unique(node.name or f"{self.prefix(node.origin)}{node.op_type}")
@@ -71,10 +80,15 @@ class Lowering:
             and id(outputs[-1]) not in self._uses
         ):
             outputs.pop()
-        inputs = [None if x is None else self._value(x) for x in node.inputs]
+        spelled = node.inputs, node.attributes
+        operands, named = (
+            spelled
+            if node.care is Care.VERBATIM
+            else opsets.respell(node.op_type, *spelled, self.builder.opset)
+        )
+        inputs = [None if x is None else self._value(x) for x in operands]
         attributes = [
-            self._attribute(key, given, found and found.attributes[key], name)
-            for key, given in node.attributes.items()
+            self._attribute(key, given, found and found.attributes[key], name) for key, given in named.items()
         ]
         stem = self.unique("check") if node.name else name
         lowered = [

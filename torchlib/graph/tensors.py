@@ -3,10 +3,21 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from torchlib.graph.context import builder, op
-from torchlib.graph.value import Complex, Value, same_size
+from torchlib.graph.value import Care, Complex, Value, same_size
+
+
+def native(op_type: str, *inputs: Any, **named: Any) -> Any:
+    """Emit an op that no target is to work round, for a caller that knows its kernel to suit these values."""
+    return builder().emit(op_type, inputs, named, Care.NATIVE)
+
+
+def strict(op_type: str, *inputs: Any, **named: Any) -> Any:
+    """Emit an op that has to keep the sign of a zero, or the digits of a long sum, whatever that costs."""
+    return builder().emit(op_type, inputs, named, Care.STRICT)
 
 
 def const(data: Any, dtype: torch.dtype | None = None) -> Value:
@@ -71,6 +82,11 @@ def iota(count: Any) -> Value:
     return op.Range(0, count, 1)
 
 
+def stored_iota(count: Any) -> Value:
+    """As `iota`, but a constant however long it is, so that float64 work on it is done at export."""
+    return const(np.arange(count)) if is_static(count) else iota(count)
+
+
 def reshape(x: Value, shape: Sequence[Any]) -> Value:
     """As in PyTorch: a size of 0 means 0."""
     return op.Reshape(x, shape, allowzero=1)
@@ -99,6 +115,17 @@ def broadcast_shape(*tensors: Value) -> list[Any]:
 def broadcast(*tensors: Value) -> list[Value]:
     shape = broadcast_shape(*tensors)
     return [op.Expand(tensor, shape) for tensor in tensors]
+
+
+def unexpanded(x: Value) -> Value:
+    return node.inputs[0] if (node := x.made_by("Expand")) else x
+
+
+def select(condition: Value, a: Value, b: Value) -> Value:
+    """Where, keeping the sign of zeros."""
+    if a.dtype == torch.bool:
+        return (condition & a) | (~condition & b)
+    return strict("Where", condition, a, b)
 
 
 def make_complex(real: Value, imag: Value) -> Value:

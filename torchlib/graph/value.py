@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import enum
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -41,6 +42,18 @@ class Scope:
         return self.parent.find(key) if found is None and self.parent else found
 
 
+class Care(enum.Enum):
+    """How far a target is to go in mending a kernel, for one node."""
+
+    VERBATIM = enum.auto()
+    """The node goes into the file as it is, in whatever opset it was written for."""
+    NATIVE = enum.auto()
+    """Not at all: the kernel is known to suit these values."""
+    USUAL = enum.auto()
+    STRICT = enum.auto()
+    """Also in what most uses of the op can ignore: the sign of a zero in Where, the digits of a long sum."""
+
+
 @dataclasses.dataclass(eq=False, slots=True)
 class Node:
     op_type: str
@@ -54,6 +67,16 @@ class Node:
     metadata: dict[str, str] | None = None
     assumption: tuple[str, str] | None = None
     """For a run-time check that the caller should know of: its condition, and the reason for it."""
+    care: Care = Care.VERBATIM
+
+    @property
+    def is_alias(self) -> bool:
+        """Whether its result is only another name for its input. The file has no such node."""
+        return self.op_type == "Identity" and not self.domain and self.metadata is None
+
+    @property
+    def bodies(self) -> list[Scope]:
+        return [given for given in self.attributes.values() if isinstance(given, Scope)]
 
     def is_needed(self, uses: collections.Counter[int]) -> bool:
         return any(id(output) in uses for output in self.outputs)
@@ -66,9 +89,8 @@ def count_uses(scope: Scope, uses: collections.Counter[int] | None = None) -> co
     for node in reversed(scope.nodes):
         if node.is_needed(uses):
             uses.update(map(id, node.inputs))
-            for body in node.attributes.values():
-                if isinstance(body, Scope):
-                    count_uses(body, uses)
+            for body in node.bodies:
+                count_uses(body, uses)
     return uses
 
 

@@ -15,6 +15,7 @@ from torchlib.graph.tensors import as_size, cast, const, iota, move_axis, reshap
 from torchlib.graph.value import Value
 
 OUTSIDE = -1
+_NO_CLAIM = 1 - 2**31
 
 
 def spans(start: Value, stop: Value, longest: Any) -> Value:
@@ -34,8 +35,28 @@ def sliding(size: Any, taps: int, stride: int, before: int, after: int, dilation
     return op.Where((positions >= 0) & (positions < size), positions, OUTSIDE)
 
 
+def is_plain_window(attributes: dict[str, Any]) -> bool:
+    """Whether `tables_of` can describe a pooling op's window."""
+    return not attributes.get("ceil_mode") and attributes.get("auto_pad", "NOTSET") == "NOTSET"
+
+
+def tables_of(
+    x: Value,
+    kernel_shape: Sequence[int],
+    strides: Sequence[int] | None = None,
+    pads: Sequence[int] | None = None,
+    dilations: Sequence[int] | None = None,
+    **_: Any,
+) -> list[Value]:
+    """From the attributes of a pooling op."""
+    count = len(kernel_shape)
+    ones, pads = [1] * count, pads or [0] * 2 * count
+    axes = zip(x.shape[2:], kernel_shape, strides or ones, pads, pads[count:], dilations or ones)
+    return [sliding(*axis) for axis in axes]
+
+
 def as_rows(x: Value, axis: int, transform: Callable[[Value], Value]) -> Value:
-    """Apply `transform` with `axis` second to last: ONNX Runtime gathers rows far faster than elements."""
+    """Apply `transform` with `axis` second to last: runtimes gather rows far faster than elements."""
     return move_axis(transform(move_axis(x, axis, -2)), -2, axis)
 
 
@@ -69,14 +90,14 @@ def window_sizes(tables: Sequence[Value]) -> Value:
 def window_maxima(x: Value, tables: Sequence[Value]) -> tuple[Value, Value]:
     """Each window's maximum and its flat position: that of the last NaN, or else of the first maximum."""
     sizes, is_float = x.shape[-len(tables) :], x.dtype.is_floating_point
-    position = cast(reshape(iota(math.prod(sizes)), sizes), torch.float64)
+    position = cast(reshape(iota(math.prod(sizes)), sizes), torch.int32)
     # Among the elements that no other exceeds, the one with the highest claim wins.
     claim = op.Where(op.IsNaN(x), position + 1, -position) if is_float else op.Expand(-position, x.shape)
     for axis, table in enumerate(tables, -len(tables)):
         taps = take_rows(move_axis(x, axis, -2), table, -math.inf if is_float else torch.iinfo(x.dtype).min)
-        claims = take_rows(move_axis(claim, axis, -2), table, -math.inf)
+        claims = take_rows(move_axis(claim, axis, -2), table, _NO_CLAIM)
         largest = op.ReduceMax(taps, [taps.rank - 2], keepdims=0)
-        claims = op.Where(taps < largest[..., None, :], -math.inf, claims)
+        claims = op.Where(taps < largest[..., None, :], _NO_CLAIM, claims)
         x = move_axis(largest, -2, axis)
         claim = move_axis(op.ReduceMax(claims, [taps.rank - 2], keepdims=0), -2, axis)
     return x, cast(op.Where(claim > 0, claim - 1, -claim), torch.int64)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from torchlib.authoring import Int64, Node, TFloat, Type, Value, builder, dtypes, op, torch_op
-from torchlib.ops.nn.attention import attention_op_mask
 
 
 @torch_op("onnx::Attention.opset23", trace_only=True)
@@ -25,7 +24,7 @@ def onnx_attention(
 ) -> tuple[TFloat, ...]:
     if attn_mask is not None:
         keys = K.size(-2) + (0 if past_key is None else past_key.size(-2))
-        attn_mask = attention_op_mask(attn_mask, Q.size(-2), keys)
+        attn_mask = op.Expand(attn_mask, [Q.size(-2), keys])
     heads = {"q_num_heads": q_num_heads, "kv_num_heads": kv_num_heads} if Q.rank == 3 else {}
     return op.Attention(
         *(Q, K, V, attn_mask, past_key, past_value),

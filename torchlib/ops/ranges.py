@@ -80,14 +80,22 @@ def aten_logspace(
     return cast(aten.pow.Scalar(base, exponents) if dtype.is_complex else base**exponents, dtype)
 
 
+def _is_whole(number: Value) -> bool:
+    """Such as the 0.0 of `arange(0.0, n)`, which needs no float64."""
+    if not number.dtype.is_floating_point:
+        return True
+    return number.const is not None and float(number.const).is_integer() and abs(float(number.const)) < 2**53
+
+
 @torch_op(("aten::arange", "aten::arange.start", "aten::arange.start_step"), trace_only=True)
 def aten_arange(end: Scalar, start: Scalar = 0, step: Scalar = 1, dtype: torch.dtype | None = None) -> Value:
     bounds = [op.Identity(number) for number in (start, end, step)]
+    own = torch.get_default_dtype() if any(x.dtype.is_floating_point for x in bounds) else torch.int64
     truncates = dtype == torch.int64 and torch.__version__ < "2.14"  # later releases count the floats
-    if truncates or not any(number.dtype.is_floating_point for number in bounds):
-        return cast(op.Range(*(cast(number, torch.int64) for number in bounds)), dtype or torch.int64)
+    if truncates or all(map(_is_whole, bounds)):
+        return cast(op.Range(*(cast(number, torch.int64) for number in bounds)), dtype or own)
     first, last, stride = (cast(number, torch.float64) for number in bounds)
-    return _count_out(op.Ceil((last - first) / stride), first, stride, dtype or torch.get_default_dtype())
+    return _count_out(op.Ceil((last - first) / stride), first, stride, dtype or own)
 
 
 @torch_op("aten::range.step", trace_only=True)

@@ -15,6 +15,7 @@ import torchlib
 from torchlib.authoring import dispatcher
 from torchlib.authoring.overload import Overload
 from torchlib.graph.control import CHECK_FAILED
+from torchlib.testing import openvino_runtime
 from torchlib.testing.sample import Sample
 from torchlib.testing.settings import Settings
 
@@ -135,6 +136,12 @@ def is_refusal(error: Exception, settings: Settings) -> bool:
 
 
 def load(program: torch.onnx.ONNXProgram, settings: Settings) -> Model:
+    if settings.runtime == "openvino":
+        compiled = openvino_runtime.load(program.model_proto)
+        as_array = lambda x: (
+            (torch.view_as_real(x.resolve_conj()) if x.is_complex() else x).contiguous().numpy()
+        )
+        return lambda samples: [*map(torch.from_numpy, compiled([*map(as_array, inputs(samples))]))]
     if settings.runtime == "onnxruntime":
         program.initialize_inference_session(session)
     run = program if settings.runtime == "onnxruntime" else program.call_reference

@@ -11,7 +11,7 @@ DTYPES = (
 )
 MODES = ("static", "dynamic", "extreme")
 EXPORTERS = ("torchlib", "program", "table", "stock")
-RUNTIMES = ("onnxruntime", "reference")
+RUNTIMES = ("onnxruntime", "openvino", "reference")
 
 
 def dtype_name(dtype: object) -> str:

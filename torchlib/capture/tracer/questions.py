@@ -16,7 +16,7 @@ from torchlib.errors import UnsupportedError
 from torchlib.graph import sizes
 from torchlib.graph.algebra import Facts, Formula, Symbol
 from torchlib.graph.context import builder, op
-from torchlib.graph.control import require
+from torchlib.graph.control import condition_of, require
 from torchlib.graph.tensors import known
 from torchlib.graph.value import Value
 
@@ -139,8 +139,8 @@ class Questions:
 
     def learn_from(self, check: Value, reason: str) -> None:
         """Rely on what a translation has required."""
-        if has_failed := check.made_by("Gather").inputs[1].made_by("Cast"):
-            builder().scope.facts = sizes.assuming(sizes.facts(), has_failed.inputs[0], False)
+        if (condition := condition_of(check)) is not None:
+            builder().scope.facts = sizes.assuming(sizes.facts(), condition)
             self.refuse_fixed_dimensions(reason)
 
     def refuse_fixed_dimensions(self, reason: str) -> None:

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from torchlib.graph.complex import RULES, rule
 from torchlib.graph.compositions.trigonometry import cos, sin
 from torchlib.graph.context import op
-from torchlib.graph.numerics import atan2, copysign, finite, indicator, log1p, select, unit
-from torchlib.graph.tensors import cast
+from torchlib.graph.numerics import atan2, copysign, finite, indicator, log1p, unit
+from torchlib.graph.tensors import cast, select
 from torchlib.graph.value import Complex, Value
 
 

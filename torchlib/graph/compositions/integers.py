@@ -1,4 +1,4 @@
-"""Integer ops that ONNX lacks for signed types, or that ONNX Runtime computes through doubles."""
+"""Shifts of signed integers, and exact powers."""
 
 import torch
 
@@ -28,8 +28,8 @@ def _bit_shift(x: Value, count: Value, direction: str) -> Value | None:
     return shift(x ^ fill) ^ fill
 
 
-@composition("Pow", distrust=dtypes.INTS)
-def _pow(base: Value, exponent: Value) -> Value:
+@composition("Pow")
+def integer_power(base: Value, exponent: Value) -> Value:
     """Exact, and wrapping on overflow. A negative power truncates to 0, unless the base is 1 or -1."""
     if base.dtype.is_floating_point or exponent.dtype.is_floating_point:
         real = base.dtype if base.dtype.is_floating_point else torch.float64

@@ -1,23 +1,22 @@
 """Normalisations written out, for float64, for very long rows and for opsets that lack them."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from torchlib.graph import summation
 from torchlib.graph.context import op
 from torchlib.graph.legalise import composition
-from torchlib.graph.tensors import at_least, cast, known
+from torchlib.graph.summation import mean_over
+from torchlib.graph.tensors import at_least, cast, strict
 from torchlib.graph.value import Value
 
 
 def moments(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
     """The mean and the biased variance, with the axes kept."""
-    mean = summation.mean(x, axes, keepdim=True)
+    mean = mean_over(x, axes, keepdim=True)
     centred = x - mean
-    return mean, summation.mean(centred * centred, axes, keepdim=True)
+    return mean, mean_over(centred * centred, axes, keepdim=True)
 
 
 def per_channel(numbers: Value, x: Value) -> Value:
@@ -34,12 +33,14 @@ def _batch_normalization(
 
 
 @composition("InstanceNormalization")
-def _instance_normalization(x: Value, scale: Value, bias: Value, epsilon: float = 1e-5) -> Value:
-    mean, variance = moments(x, list(range(2, x.rank)))
-    return (x - mean) * (per_channel(scale, x) / op.Sqrt(variance + epsilon)) + per_channel(bias, x)
+def instance_normalization(x: Value, scale: Value, bias: Value, epsilon: float = 1e-5) -> Value:
+    wide = at_least(x, torch.float32)
+    mean, variance = moments(wide, list(range(2, x.rank)))
+    scaled = (wide - mean) * (per_channel(scale, wide) / op.Sqrt(variance + epsilon))
+    return cast(scaled + per_channel(bias, wide), x.dtype)
 
 
-@composition("LayerNormalization", distrust=[torch.float64])
+@composition("LayerNormalization")
 def layer_normalization(
     x: Value, scale: Value, bias: Value | None = None, axis: int = -1, epsilon: float = 1e-5, **_: Any
 ) -> tuple[Value, Value, Value]:
@@ -50,14 +51,10 @@ def layer_normalization(
     return scaled if bias is None else scaled + bias, cast(mean, torch.float32), cast(inverse, torch.float32)
 
 
-@composition("RMSNormalization", distrust=[torch.float64])
+@composition("RMSNormalization")
 def rms_normalization(x: Value, scale: Value, axis: int = -1, epsilon: float = 1e-5, **_: Any) -> Value:
-    """ONNX Runtime fuses this pattern if it has Pow. That would round a float64 epsilon."""
+    """Runtimes fuse this pattern if it has Pow and negative axes. That would round a float64 epsilon."""
     wide = at_least(x, torch.float32)
     squares = wide * wide if x.dtype == torch.float64 else op.Pow(wide, 2)
-    axes = list(range(axis % x.rank, x.rank))
-    if known(summation.is_short_run(x, math.prod(map(x.size, axes)))):
-        power = op.ReduceMean(squares, [at - x.rank for at in axes])
-    else:
-        power = summation.mean(squares, axes, keepdim=True)
+    power = strict("ReduceMean", squares, list(range(axis % x.rank - x.rank, 0)))
     return cast(wide / op.Sqrt(power + epsilon), scale.dtype) * scale

@@ -73,7 +73,7 @@ def _pad(
 
 
 @downgrade("Resize")
-def _resize(
+def resize_all_axes(
     x: Value, roi: Any = None, scales: Any = None, sizes: Any = None, axes: Any = None, **options: Any
 ) -> Any:
     if axes is None or roi is not None:

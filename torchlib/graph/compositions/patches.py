@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from torchlib.graph import dtypes
 from torchlib.graph.context import op
 from torchlib.graph.legalise import composition
 from torchlib.graph.tensors import const, full, reshape
@@ -12,9 +11,8 @@ from torchlib.graph.value import Value, entries
 from torchlib.graph.windows import sliding
 
 
-@composition("DepthToSpace", distrust=dtypes.ALL)
-def _depth_to_space(x: Value, blocksize: int, mode: str = "DCR") -> Value:
-    """Transposing one axis at a time is three times as fast as the kernel."""
+@composition("DepthToSpace")
+def depth_to_space(x: Value, blocksize: int, mode: str = "DCR") -> Value:
     (batch, depth, height, width), side = x.shape, blocksize
     channels = depth // side**2
     if mode == "DCR":

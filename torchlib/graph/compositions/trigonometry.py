@@ -1,4 +1,4 @@
-"""Circular and hyperbolic functions in float64, and in float32 where ONNX Runtime's kernel is slow."""
+"""Circular and hyperbolic functions from Sin, Exp and Log."""
 
 import math
 
@@ -9,8 +9,6 @@ from torchlib.graph.legalise import composition
 from torchlib.graph.numerics import log1p, polynomial, unit
 from torchlib.graph.value import Value
 
-_SLOW = [torch.float32]
-"""These kernels take one element at a time, and two to five times as long as the compositions."""
 _PI = (3.1415926534682512, 1.2154201012607932e-10, 4.044532497591901e-21)
 """The first 33 bits, the next 33 and the rest, so that multiples are exact (Cody and Waite's method)."""
 _HALVINGS = 3
@@ -38,8 +36,16 @@ def _reduced(op_type: str, x: Value, phase: float) -> Value:
     return op.Where((op.Abs(x) > 1) & (op.Abs(x) < 2**20), near, getattr(op, op_type)(x))
 
 
-@composition("Tan", distrust=_SLOW)
-def _tan(x: Value) -> Value:
+@composition("Cos")
+def _cos_by_sin(x: Value) -> Value:
+    """From the half angle or, near the zeros, the double one. Adding pi / 2 would round a large angle."""
+    half, sine = op.Sin(x * 0.5), op.Sin(x)
+    quotient = op.Sin(x * 2) / sine * 0.5
+    return op.Where((op.Abs(sine) > 0.5) & (quotient == quotient), quotient, 1 - 2 * half * half)
+
+
+@composition("Tan")
+def tan(x: Value) -> Value:
     return sin(x) / cos(x)
 
 
@@ -62,27 +68,27 @@ def _acos(x: Value) -> Value:
     return 2 * op.Atan(op.Sqrt((1 - x) / (1 + x)))
 
 
-@composition("Cosh", distrust=_SLOW)
-def _cosh(x: Value) -> Value:
+@composition("Cosh")
+def cosh(x: Value) -> Value:
     root = op.Exp(op.Abs(x) * 0.5)  # exp(x) overflows before cosh(x) does
     half = root * 0.5 * root
     return half + 0.25 / half
 
 
-@composition("Sinh", distrust=_SLOW)
-def _sinh(x: Value) -> Value:
+@composition("Sinh")
+def sinh(x: Value) -> Value:
     return op.Tanh(x) * op.Cosh(x)
 
 
-@composition("Asinh", distrust=_SLOW)
-def _asinh(x: Value) -> Value:
+@composition("Asinh")
+def asinh(x: Value) -> Value:
     size = op.Abs(x)
     square = size * size
     return _log_near_double(size, size + square / (1 + op.Sqrt(1 + square))) * unit(x)
 
 
-@composition("Acosh", distrust=_SLOW)
-def _acosh(x: Value) -> Value:
+@composition("Acosh")
+def acosh(x: Value) -> Value:
     return _log_near_double(x, (x - 1) + op.Sqrt(x - 1) * op.Sqrt(x + 1))
 
 
@@ -91,7 +97,7 @@ def _log_near_double(x: Value, excess: Value) -> Value:
     return op.Where(x > _HUGE, op.Log(x) + math.log(2), log1p(excess))
 
 
-@composition("Atanh", distrust=_SLOW)
-def _atanh(x: Value) -> Value:
+@composition("Atanh")
+def atanh(x: Value) -> Value:
     size = op.Abs(x)
     return log1p(size / (1 - size) * 2) * 0.5 * unit(x)

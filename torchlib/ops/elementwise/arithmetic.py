@@ -13,7 +13,6 @@ from torchlib.authoring import (
     TInexact,
     TNumber,
     TOrdered,
-    as_gate,
     cast,
     cast_like,
     one_to_one,
@@ -49,12 +48,8 @@ def aten_rsub(self: TNumber, other: TNumber, alpha: Scalar = 1) -> TNumber:
     return aten_sub(other, self, alpha)
 
 
-@torch_op(with_scalar_and_prim("mul"), trace_only=True, promote=COMMON, keeps_half=True)
+@torch_op(with_scalar_and_prim("mul"), promote=COMMON, keeps_half=True)
 def aten_mul(self: TNumber, other: TNumber) -> TNumber:
-    """Gates, such as x * sigmoid(x) and squeeze-and-excite, are spelled as runtimes fuse them."""
-    for x, factor in ((self, other), (other, self)):
-        if (gated := as_gate(factor, x)) is not None:
-            return x * gated
     return self * other
 
 

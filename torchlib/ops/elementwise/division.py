@@ -16,13 +16,9 @@ from torchlib.authoring import (
     TUnsignedInt,
     Value,
     anywhere,
-    branch,
     broadcast,
-    builder,
     cast,
     indicator,
-    is_all_finite,
-    is_small,
     loop,
     op,
     torch_op,
@@ -34,9 +30,9 @@ from torchlib.ops.elementwise.names import with_prim, with_scalar_and_prim
 _TRUE = ("aten::div.Tensor", "aten::div.Scalar", "aten::true_divide.Tensor", "aten::true_divide.Scalar")
 _WITH_MODE = ("aten::div.Tensor_mode", "aten::div.Scalar_mode")
 _FLOORED = ("aten::floor_divide", "aten::floor_divide.Scalar")
+_POWERS_OF_TWO = {2.0**n for n in range(24)}
+_TINY = 2.0**-100
 _REMAINDER = (*with_scalar_and_prim("remainder"), "aten::remainder.Scalar_Tensor")
-_LARGEST_QUOTIENT = 2.0**29
-"""The bits that float64 has beyond float32."""
 
 
 @torch_op("prims::div", promote=COMMON, keeps_half=True)
@@ -72,6 +68,16 @@ def aten_div_floor_signed(self: TSignedInt, other: TSignedInt) -> TSignedInt:
     return quotient - op.CastLike((quotient * other != self) & negative, quotient)
 
 
+def _is_whole_power_of_two(x: Value) -> bool:
+    """For these Mod can be avoided, which takes as long as forty additions."""
+    return (
+        x.dtype == torch.float32
+        and x.const is not None
+        and x.const.size == 1
+        and x.const.item() in _POWERS_OF_TWO
+    )
+
+
 def _overshoots(remainder: Value, divisor: Value) -> Value:
     """Whether a truncated quotient lies above the floored one."""
     return (remainder != 0) & op.Xor(divisor < 0, remainder < 0)
@@ -81,15 +87,9 @@ def _overshoots(remainder: Value, divisor: Value) -> Value:
 @torch_op(_WITH_MODE, trace_only=True, promote=STEPWISE, when={"rounding_mode": "floor"})
 def aten_div_floor_float(self: TFloat, other: TFloat) -> TFloat:
     """From the exact remainder, as in Python: 1.0 / 0.1 rounds up to 10, but 1.0 // 0.1 is 9."""
-    if (
-        self.dtype == torch.float32
-        and other.const is not None
-        and np.isfinite(other.const).all()
-        and other.const.all()
-    ):
-        # A float64 quotient rounds too finely for that, and Mod is slow. An infinity gives NaN.
-        floor = op.Floor(cast(self, torch.float64) / cast(other, torch.float64))
-        return cast(floor, self.dtype) - (self - self)
+    if _is_whole_power_of_two(other):
+        # The quotient is exact, unless it underflows: -1e-45 // 2 is -1. An infinity gives NaN.
+        return op.Floor((self + op.Clip(self, -_TINY, 0) * other) / other) - (self - self)
     remainder = op.Mod(self, other, fmod=1)
     quotient = (self - remainder) / other - indicator(_overshoots(remainder, other), self)
     floor = op.Floor(quotient)
@@ -110,19 +110,12 @@ def aten_remainder_int(self: TInt, other: TInt) -> TInt:
 
 @torch_op(_REMAINDER, trace_only=True, promote=SELECT)
 def aten_remainder_float(self: TFloat, other: TFloat) -> TFloat:
-    """Mod is slow. `x - floor(x / y) * y` needs float64, and a quotient small enough for an exact product."""
-
-    def by_mod() -> Value:
-        remainder = op.Mod(self, other, fmod=1)
-        return remainder - op.Where(_overshoots(remainder, other), -other, 0)
-
-    if self.dtype != torch.float32 or builder().target == "onnx" or (is_small(self) and is_small(other)):
-        return by_mod()
-    x, y = cast(self, torch.float64), cast(other, torch.float64)
-    quotient = op.Floor(x / y)
-    is_exact = (op.ReduceSumSquare(quotient, keepdims=0) < _LARGEST_QUOTIENT**2) & is_all_finite(other)
-    # A zero takes the sign of `self`.
-    return branch(is_exact, lambda: self * 0 - cast(quotient * y - x, self.dtype), by_mod)
+    if _is_whole_power_of_two(other):  # then each step is exact. A zero takes the sign of `self`
+        return self * 0 - (aten_div_floor_float(self, other) * other - self)
+    remainder = op.Mod(self, other, fmod=1)
+    if other.const is not None and np.all((other.const > 0) & np.isfinite(other.const)):
+        return remainder - (0 - indicator(remainder < 0, self) * other)  # subtracting 0.0 keeps -0.0
+    return remainder - op.Where(_overshoots(remainder, other), -other, 0)
 
 
 @torch_op(with_prim("gcd"), trace_only=True, promote=COMMON)

@@ -12,6 +12,7 @@ from torchlib.authoring import (
     TInexact,
     Value,
     cast,
+    const,
     erfc,
     expm1,
     finite,
@@ -19,6 +20,7 @@ from torchlib.authoring import (
     make_complex,
     one_to_one,
     op,
+    reshape,
     select,
     softplus_tail,
     torch_op,
@@ -76,11 +78,16 @@ def _logarithm(x: Value, base: int) -> Value:
     """Exact at the powers of the base, since `floor(log2(x))` must not come out one short."""
     if x.dtype.is_complex:
         return op.Log(x) / math.log(base)
-    rough = op.Log(cast(x, torch.float64)) / math.log(base)
-    if x.dtype != torch.float64:
-        return cast(rough, x.dtype)
-    whole = op.Round(rough)
-    return op.Where(op.Pow(base, whole) == x, whole, rough)
+    rough = op.Log(x) / math.log(base)
+    if x.dtype == torch.float64:
+        whole = op.Round(rough)
+        return op.Where(op.Pow(base, whole) == x, whole, rough)
+    # Divide out the nearest power, which a table has exactly, and take the logarithm of what is left.
+    least, most = (int(math.log(2.0**end, base)) for end in (-149, 127))
+    powers = const([float(base) ** n for n in (*range(most + 1), *range(least, 0))], x.dtype)
+    whole = op.Clip(cast(op.Round(rough), torch.int32), least, most)
+    nearest = reshape(op.GatherElements(powers, op.Reshape(whole, [-1])), x.shape)
+    return cast(whole, x.dtype) + op.Log(x / nearest) / math.log(base)
 
 
 @torch_op(with_prim("log2"), promote=TO_FLOAT)

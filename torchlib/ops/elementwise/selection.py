@@ -1,7 +1,6 @@
 """Choosing between values: by a mask, by order, or in place of NaN."""
 
 import math
-from collections.abc import Callable
 
 import torch
 
@@ -14,28 +13,19 @@ from torchlib.authoring import (
     TIntegral,
     TOrdered,
     Value,
-    branch,
-    broadcast_dims,
-    builder,
     cast_like,
     dtypes,
     finite,
-    holds_nan,
     indicator,
-    known,
     make_complex,
     one_to_one,
     op,
-    same_dims,
     select,
     torch_op,
-    unexpanded,
 )
 from torchlib.ops.elementwise.names import with_prim
 
 _WHERE = ("aten::where.self", "aten::where.ScalarSelf", "aten::where.ScalarOther", "aten::where.Scalar")
-_ORDERINGS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
-_WORTH_BOUNDS = 1 << 15
 
 one_to_one(
     __name__,
@@ -49,56 +39,14 @@ one_to_one(
 one_to_one(__name__, TIntegral, {with_prim("fmax"): "Max", with_prim("fmin"): "Min"}, promote=SELECT)
 
 
-def _choose(mask: Value, a: Value, b: Value) -> Value:
-    for x, fill, sign in ((b, unexpanded(a), 1), (a, unexpanded(b), -1)):
-        if _is_number(fill) and _suits_bounds(x, mask, a, b):
-            return _fill_by_bounds(x, mask, fill, sign, lambda: select(mask, a, b))
-    return select(mask, a, b)
-
-
-def _suits_bounds(x: Value, mask: Value, *operands: Value) -> bool:
-    """Where is as fast for whole rows, and for a mask as large as `x` unless it is irregular."""
-    if builder().target != "onnxruntime" or x.dtype != torch.float32 or x.made_by("Expand"):
-        return False
-    if not same_dims(x.dims, broadcast_dims(mask.dims, *(y.dims for y in operands))):
-        return False
-    if known(x.numel < _WORTH_BOUNDS) or not mask.rank or known(mask.size(-1) == 1):
-        return False
-    is_shared = mask.rank < x.rank or any(
-        known(m == 1) and not known(n == 1) for m, n in zip(mask.shape, x.shape)
-    )
-    return is_shared or _tests_sign(mask)
-
-
-def _tests_sign(mask: Value) -> bool:
-    node = next(filter(None, map(mask.made_by, _ORDERINGS)), None)
-    return node is not None and any(
-        y.dtype in dtypes.FLOATS and _is_number(y) and not y.const for y in node.inputs
-    )
-
-
-def _fill_by_bounds(x: Value, mask: Value, fill: Value, sign: int, otherwise: Callable[[], Value]) -> Value:
-    """Fill where the mask is true, or false for a negative `sign`, with Min and Max.
-
-    They are vectorised and Where is not, but they would keep a NaN that should be covered.
-    """
-    ceiling = (indicator(mask, x) - 0.5) * (-sign * math.inf)
-
-    def bounded() -> Value:
-        lowered = op.Min(x, ceiling)
-        return lowered if fill.const == -math.inf else op.Max(lowered, op.Min(-ceiling, fill))
-
-    return branch(holds_nan(x), otherwise, bounded)
-
-
 @torch_op((*_WHERE, "prims::where"), promote=SELECT)
 def aten_where(condition: Value, self: TAny, other: TAny) -> TAny:
-    return _choose(op.Cast(condition, to=torch.bool), self, other)
+    return select(op.Cast(condition, to=torch.bool), self, other)
 
 
 @torch_op("aten::masked_fill.Scalar")
 def aten_masked_fill(self: TAny, mask: Bool, value: Scalar) -> TAny:
-    return _choose(mask, cast_like(value, self), self)
+    return select(mask, cast_like(value, self), self)
 
 
 @torch_op("aten::masked_fill.Tensor")

@@ -18,7 +18,6 @@ from torchlib.authoring import (
     TReal,
     Value,
     aten,
-    builder,
     cast,
     exponential_linear,
     full,
@@ -164,14 +163,7 @@ def aten_log_softmax(self: TFloat, dim: int) -> TFloat:
 
 
 def _along(normalise: Callable[..., Value], x: Value, dim: int) -> Value:
-    if not x.rank:
-        return normalise(x[None])[0]
-    axis = dim % x.rank
-    if axis >= x.rank - 2 or builder().target == "onnx":
-        return normalise(x, axis=dim)
-    # ONNX Runtime swaps the axis with the last, which is six times as fast if they are neighbours.
-    merged = reshape(x, [*x.shape[: axis + 1], math.prod(x.shape[axis + 1 :])])
-    return reshape(normalise(merged, axis=axis), x.shape)
+    return normalise(x, axis=dim) if x.rank else normalise(x[None])[0]
 
 
 @torch_op(_DROPOUTS, when={"train": False})

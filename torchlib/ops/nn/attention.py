@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
 import torch
 
 from torchlib.authoring import (
@@ -11,14 +10,11 @@ from torchlib.authoring import (
     TFloat,
     Value,
     aten,
-    branch,
     builder,
     cast,
-    full,
     iota,
     is_static,
     known,
-    native,
     op,
     reshape,
     same_dims,
@@ -60,7 +56,7 @@ def aten_scaled_dot_product_attention(
     if mask is None:
         return attend(additive(_causal_mask(query, key), query.dtype) if is_causal else None)
     # A query that sees no key gives zeros. The mask tells which, and layers share that work.
-    sees_any = _sees_any(mask, query.dtype)
+    sees_any = _sees_any(mask)
     if mask.dtype != torch.bool:
         return op.Where(sees_any, attend(mask), 0)
     # Left unmasked, such a row stays finite, so Mul can stand in for the slower Where.
@@ -102,10 +98,8 @@ def _with_causality(mask: Value, query: Value, key: Value) -> Value:
     return mask & causal if mask.dtype == torch.bool else op.Where(causal, mask, -math.inf)
 
 
-def _sees_any(mask: Value, dtype: torch.dtype) -> Value:
-    largest = cast(mask, dtype)  # ONNX Runtime reduces floats faster than bools
-    largest = native("ReduceMax", largest, [mask.rank - 1]) if mask.rank else largest
-    return largest > 0 if mask.dtype == torch.bool else largest != -math.inf
+def _sees_any(mask: Value) -> Value:
+    return aten.any.dim(mask if mask.dtype == torch.bool else mask != -math.inf, -1, True)
 
 
 def attention_scores(
@@ -164,40 +158,24 @@ def _fits_attention_op(query: Value, key: Value, value: Value, mask: Value | Non
     )
 
 
-def attention_op_mask(mask: Value, queries: Any, keys: Any) -> Value:
-    """A mask as ONNX Runtime's Attention needs it."""
-    if mask.dtype == torch.float32 and builder().target == "onnxruntime":
-        # It takes a row of the lowest float for a fully masked one, where PyTorch averages the values.
-        lowest = np.finfo(np.float32).min
-        mask = op.Where(mask == float(lowest), float(np.nextafter(lowest, np.float32(0))), mask)
-    return op.Expand(mask, [queries, keys])
-
-
 def _attention_op(
     query: Value, key: Value, value: Value, mask: Value | None, is_causal: bool, scale: float | None
 ) -> Value:
     if scale is not None and scale < 0:  # the op takes its square root
         query, scale = -query, -scale
-    mask = None if mask is None else attention_op_mask(mask, query.size(2), key.size(2))
+    mask = None if mask is None else op.Expand(mask, [query.size(2), key.size(2)])
     options: dict[str, Any] = {"is_causal": is_causal or None, "scale": scale}
     swaps = [x.made_by("Transpose") for x in (query, key, value)]
     if not is_static(query.size(1), key.size(1)) or not all(
         swap and swap.attributes.get("perm") == SWAP_HEADS for swap in swaps
     ):
-        return _unless_empty([*query.shape[:3], value.size(3)], query, key, value, mask, **options)
+        return op.Attention(query, key, value, mask, **options)[0]
     # The op also reads heads that lie side by side, which saves all four transpositions.
     batch, heads, length, _ = query.shape
     q, k, v = map(merge_heads, (query, key, value))
     options |= {"q_num_heads": heads, "kv_num_heads": key.size(1)}
-    output = _unless_empty([batch, length, heads * value.size(3)], q, k, v, mask, **options)
+    output = op.Attention(q, k, v, mask, **options)[0]
     return op.Transpose(reshape(output, [batch, length, heads, value.size(3)]), perm=SWAP_HEADS)
-
-
-def _unless_empty(shape: list[Any], query: Value, key: Value, *others: Any, **options: Any) -> Value:
-    """Attention, which ONNX Runtime will not run without queries or keys."""
-    is_empty = builder().target == "onnxruntime" and query.numel * key.size(-2) == 0
-    attend = lambda: op.Attention(query, key, *others, **options)[0]
-    return branch(is_empty, lambda: full(shape, 0, query.dtype), attend)
 
 
 def merge_heads(x: Value) -> Value:

@@ -11,14 +11,10 @@ from torchlib.authoring import (
     Int64,
     TFloat,
     Value,
-    branch,
     cast,
-    const,
     full,
-    iota,
     is_static,
     known,
-    loop,
     native,
     op,
     reshape,
@@ -26,6 +22,10 @@ from torchlib.authoring import (
 )
 
 _SUM, _MEAN, _MAX = range(3)
+
+
+def _without_nan(rows: Value) -> Value:
+    return op.Where(rows == rows, rows, -math.inf)
 
 
 @dataclasses.dataclass
@@ -47,11 +47,7 @@ class _Table:
             return op.Squeeze(cast(factors, self.dtype)[:, None] @ rows, [1])
         if not self.is_max:
             return op.ReduceSum(rows, [1], keepdims=0)
-        return branch(
-            op.IsNaN(op.ReduceSum(rows, keepdims=0)),
-            lambda: native("ReduceMax", op.Where(op.IsNaN(rows), -math.inf, rows), [1], keepdims=0),
-            lambda: native("ReduceMax", rows, [1], keepdims=0),
-        )
+        return native("ReduceMax", _without_nan(rows), [1], keepdims=0)
 
     def combine(self, total: Value, more: Value) -> Value:
         """As in PyTorch, a NaN is the maximum only if it comes first."""
@@ -123,24 +119,15 @@ def _common_size(indices: Value, offsets: Value) -> Any:
 
 
 def _ragged(table: _Table, indices: Value, factors: Value | None, starts: Value, sizes: Value) -> Value:
-    """A size is a sum of powers of two, so round k takes 2**k entries from each bag that has that bit set.
-
-    This needs no padding, and no scatter that adds, which ONNX Runtime does either slowly or with races.
-    """
-    totals = full([sizes.size(0), table.weight.size(1)], 0, table.dtype)
-    if table.is_max:
-        filled = op.NonZero(sizes).mT
-        totals = op.ScatterND(totals, filled, table.rows(op.Gather(indices, op.GatherND(starts, filled))))
-
-    def take(_: Value, width: Value, left: Value, totals: Value) -> list[Value]:
-        bags = op.NonZero(left % 2).mT
-        left = left / 2
-        positions = op.GatherND(starts + left * (2 * width), bags)[:, None] + iota(width)
-        part = table.reduce(
-            op.Gather(indices, positions), None if factors is None else op.Gather(factors, positions)
-        )
-        return [2 * width, left, op.ScatterND(totals, bags, table.combine(op.GatherND(totals, bags), part))]
-
-    return loop(
-        None, take, [const(1), sizes, totals], proceed=lambda _, left, __: op.NonZero(left).size(1) > 0
-    )[2]
+    """Scatter each row into its bag. What lies outside every bag goes to a spare one at either end."""
+    edges = op.Concat(starts, (starts + sizes)[-1:], axis=0)
+    marks = full([indices.size(0) + 1], 0, torch.int64)
+    marks = op.ScatterElements(marks, edges, full(edges.shape, 1, torch.int64), reduction="add")
+    bags = op.CumSum(marks, 0)[:-1, None]
+    rows = table.rows(indices) * (1 if factors is None else cast(factors, table.dtype)[:, None])
+    totals = full([sizes.size(0) + 2, table.weight.size(1)], -math.inf if table.is_max else 0, table.dtype)
+    if not table.is_max:
+        return op.ScatterND(totals, bags, rows, reduction="add")[1:-1]
+    largest = op.ScatterND(totals, bags, _without_nan(rows), reduction="max")[1:-1]
+    firsts = op.Gather(op.Pad(rows, [0, 0, 1, 0]), starts)
+    return op.Where(sizes[:, None] > 0, table.combine(firsts, largest), 0)

@@ -1,7 +1,6 @@
 """Normalisation layers. Parameters may be wider than a half-precision input."""
 
 import math
-from collections.abc import Callable
 
 import torch
 
@@ -14,22 +13,15 @@ from torchlib.authoring import (
     Value,
     at_least,
     aten,
-    branch,
     cast,
     full,
-    is_short_run,
     known,
-    layer_normalization,
     moments,
     op,
     reshape,
-    rms_normalization,
+    sum_over,
     torch_op,
-    total,
 )
-
-_LANES = 8
-"""How many running totals ONNX Runtime's InstanceNormalization keeps."""
 
 
 def _or_filled(given: Value | None, fill: float, shape: Sizes, like: Value) -> Value:
@@ -46,25 +38,13 @@ def _statistics(x: Value, axes: list[int], eps: float) -> tuple[Value, Value]:
     return cast(mean, x.dtype), cast(op.Reciprocal(op.Sqrt(variance + eps)), x.dtype)
 
 
-def _normalise(
-    x: Value, count: Size, by_kernel: Callable[[], Value], written_out: Callable[[], Value], lanes: int = 1
-) -> Value:
-    """Rows of `count` elements. ONNX Runtime's kernels fail on empty rows, and lose digits on long ones."""
-    is_ordinary = op.And(count > 0, is_short_run(x, count // lanes))
-    return branch(is_ordinary, by_kernel, lambda: branch(x.numel == 0, lambda: x, written_out))
-
-
 @torch_op("aten::layer_norm", trace_only=True, promote=COMMON, keeps_half=True)
 def aten_layer_norm(
     input: TFloat, normalized_shape: Sizes, weight: Value | None, bias: Value | None, eps: float
 ) -> TFloat:
     scale = _or_filled(weight, 1, normalized_shape, input)
     shift = None if bias is None else cast(bias, input.dtype)
-    axis = -len(normalized_shape)
-    using = lambda form: lambda: form(input, scale, shift, axis=axis, epsilon=eps)[0]
-    return _normalise(
-        input, math.prod(input.shape[axis:]), using(op.LayerNormalization), using(layer_normalization)
-    )
+    return op.LayerNormalization(input, scale, shift, axis=-len(normalized_shape), epsilon=eps)[0]
 
 
 @torch_op("aten::native_layer_norm", trace_only=True, promote=COMMON, keeps_half=True)
@@ -80,11 +60,7 @@ def aten_native_layer_norm(
 def aten_rms_norm(input: TFloat, normalized_shape: Sizes, weight: Value | None, eps: float | None) -> TFloat:
     epsilon = torch.finfo(torch.promote_types(input.dtype, torch.float32)).eps if eps is None else eps
     scale = _or_filled(weight, 1, normalized_shape, input)
-    axis = -len(normalized_shape)
-    using = lambda form: lambda: form(input, scale, axis=axis, epsilon=epsilon)
-    return _normalise(
-        input, math.prod(input.shape[axis:]), using(op.RMSNormalization), using(rms_normalization)
-    )
+    return op.RMSNormalization(input, scale, axis=-len(normalized_shape), epsilon=epsilon)
 
 
 @torch_op("aten::rms_norm", trace_only=True, promote=COMMON)
@@ -101,36 +77,26 @@ def _groups(x: Value, count: Size) -> Value:
     return reshape(x, [x.size(0), count, x.size(1) // count * math.prod(x.shape[2:])])
 
 
-def _by_moments(x: Value, count: Size, scale: Value, shift: Value, eps: float) -> Value:
-    """A group norm, as the batch norm of one sample whose channels are the planes of all."""
-    wide, (batch, channels) = at_least(x, torch.float32), x.shape[:2]
-    affine = (op.Tile(cast(y, wide.dtype), [batch]) for y in (scale, shift))
-    statistics = (
-        reshape(op.Expand(y, [channels // count]), [batch * channels])
-        for y in moments(_groups(wide, count), [2])
-    )
-    planes = reshape(wide, [1, batch * channels, math.prod(x.shape[2:])])
-    return cast(reshape(op.BatchNormalization(planes, *affine, *statistics, epsilon=eps), x.shape), x.dtype)
-
-
 @torch_op("aten::group_norm", trace_only=True, promote=COMMON, keeps_half=True)
 def aten_group_norm(
     input: TFloat, num_groups: int, weight: Value | None, bias: Value | None, eps: float
 ) -> TFloat:
-    groups, affine = _groups(input, num_groups), _channel_affine(input, weight, bias)
-
-    def by_kernel() -> Value:
-        if known(input.size(1) == num_groups):
-            return reshape(op.InstanceNormalization(groups, *affine, epsilon=eps), input.shape)
-        standard = op.InstanceNormalization(groups, *_channel_affine(groups, None, None), epsilon=eps)
-        standard = reshape(standard, input.shape)
-        if weight is None and bias is None:
-            return standard
-        ones, zeros = _channel_affine(input, None, None)
-        return op.BatchNormalization(standard, *affine, zeros, ones, epsilon=0.0)  # Mul and Add in one pass
-
-    written_out = lambda: _by_moments(input, num_groups, *affine, eps)
-    return _normalise(input, groups.size(2), by_kernel, written_out, _LANES)
+    affine = _channel_affine(input, weight, bias)
+    if input.rank > 2 and known(input.size(1) == num_groups):
+        return op.InstanceNormalization(input, *affine, epsilon=eps)
+    # Up to the five axes that runtimes allow, the spatial ones stay apart: a long sum can go by sides.
+    batch, channels, *sides = input.shape
+    groups = (
+        reshape(input, [batch, num_groups, channels // num_groups, *sides])
+        if input.rank < 5
+        else _groups(input, num_groups)
+    )
+    standard = op.InstanceNormalization(groups, *_channel_affine(groups, None, None), epsilon=eps)
+    standard = reshape(standard, input.shape)
+    if weight is None and bias is None:
+        return standard
+    ones, zeros = _channel_affine(input, None, None)
+    return op.BatchNormalization(standard, *affine, zeros, ones, epsilon=0.0)  # Mul and Add in one pass
 
 
 @torch_op("aten::native_group_norm", trace_only=True, promote=COMMON, keeps_half=True)
@@ -190,10 +156,7 @@ def aten_instance_norm(
 ) -> TFloat:
     if not use_input_stats:
         return aten_batch_norm(input, weight, bias, running_mean, running_var, False, momentum, eps)
-    affine = _channel_affine(input, weight, bias)
-    by_kernel = lambda: op.InstanceNormalization(input, *affine, epsilon=eps)
-    written_out = lambda: _by_moments(input, input.size(1), *affine, eps)
-    return _normalise(input, math.prod(input.shape[2:]), by_kernel, written_out, _LANES)
+    return op.InstanceNormalization(input, *_channel_affine(input, weight, bias), epsilon=eps)
 
 
 @torch_op(
@@ -258,4 +221,4 @@ def aten_native_batch_norm_with_updates(
 def aten_weight_norm(v: TFloat, g: TFloat, dim: int) -> TFloat:
     """A `dim` of -1 stands for none: the norm is that of the whole tensor."""
     axes = [axis for axis in range(v.rank) if dim == -1 or axis != dim % v.rank]
-    return v * (g / op.Sqrt(total(v * v, axes, keepdim=True)))
+    return v * (g / op.Sqrt(sum_over(v * v, axes, keepdim=True)))

@@ -17,29 +17,24 @@ from torchlib.authoring import (
     TReal,
     Value,
     aten,
-    branch,
     cast,
     const,
     full,
     iota,
-    is_all_finite,
     is_feature_map,
     is_static,
     known,
-    move_axis,
     op,
     reshape,
     size_max,
     sliding,
     spans,
+    strict,
     torch_op,
     window_maxima,
     window_sizes,
     window_sums,
 )
-
-_FEW_WINDOWS = 64
-"""Up to this many along an axis, multiplying by a dense matrix is faster than gathering them."""
 
 
 def per_axis(numbers: Sequence[int], count: int) -> list[int]:
@@ -125,12 +120,11 @@ def _max_indices(x: Value, window: _Window) -> Value:
     def in_plane(batch: Value) -> Value:
         """ONNX counts from the start of the tensor, and PyTorch from that of the plane."""
         planes = reshape(iota(batch.size(0) * batch.size(1)), [*batch.shape[:2], *[1] * (batch.rank - 2)])
-        return op.MaxPool(batch, **window.attributes)[1] - planes * math.prod(batch.shape[2:])
+        return strict("MaxPool", batch, **window.attributes)[1] - planes * math.prod(batch.shape[2:])
 
-    is_ordinary = _fits_max_pool(x, window) and (not x.dtype.is_floating_point or is_all_finite(x))
-    return branch(
-        is_ordinary, lambda: _in_batch(x, len(window.kernel), in_plane), lambda: _exact_max_pool(x, window)[1]
-    )
+    if not _fits_max_pool(x, window):
+        return _exact_max_pool(x, window)[1]
+    return _in_batch(x, len(window.kernel), in_plane)
 
 
 def _avg_pool(x: Value, window: _Window, count_include_pad: bool, divisor: int | None) -> Value:
@@ -227,16 +221,6 @@ def _adaptive_tables(x: Value, output_size: Sizes) -> list[Value]:
     ]
 
 
-def _means_by_products(x: Value, output_size: Sizes) -> Value:
-    """One matrix product for each axis. Its zeros would spread NaN and infinities to other windows."""
-    for axis in range(-1, -len(output_size) - 1, -1):
-        start, stop = _adaptive_bounds(x.size(axis), output_size[axis])
-        position = iota(x.size(axis))[:, None]
-        shares = cast((start <= position) & (position < stop), x.dtype) / cast(stop - start, x.dtype)
-        x = move_axis(move_axis(x, axis, -1) @ shares, -1, axis)
-    return x
-
-
 def _global_axes(x: Value, output_size: Sizes) -> list[int] | None:
     is_global = all(known(count == 1) for count in output_size)
     return list(range(x.rank - len(output_size), x.rank)) if is_global else None
@@ -259,11 +243,7 @@ def aten_adaptive_avg_pool(self: TFloat, output_size: Sizes) -> TFloat:
     if window := _even_window(self, output_size):
         return _avg_pool(self, window, False, None)
     tables = _adaptive_tables(self, output_size)
-    by_windows = lambda: window_sums(self, tables) / cast(window_sizes(tables), self.dtype)
-    if not all(known(count > 0) and known(count <= _FEW_WINDOWS) for count in output_size):
-        return by_windows()
-    means = _means_by_products(self, output_size)
-    return branch(is_all_finite(means), lambda: means, by_windows)
+    return window_sums(self, tables) / cast(window_sizes(tables), self.dtype)
 
 
 @torch_op([f"aten::adaptive_max_pool{count}d" for count in (1, 2, 3)], trace_only=True, promote=SELECT)

@@ -8,7 +8,6 @@ from torchlib.authoring import (
     Sizes,
     TFloat,
     Value,
-    branch,
     cast,
     full,
     iota,
@@ -32,21 +31,15 @@ def aten_grid_sampler(
 ) -> TFloat:
     mode, padding = _MODES[interpolation_mode], _PADDINGS[padding_mode]
 
-    def sample(points: Value) -> Value:
-        return op.GridSample(input, points, mode=mode, padding_mode=padding, align_corners=align_corners)
-
-    def sample_anywhere() -> Value:
-        """Coordinates that are not finite give what PyTorch's CPU kernels give."""
-        edge = _FAR if padding == "zeros" or input.rank == 5 else -_FAR
-        if padding == "reflection":
-            values = sample(op.Where(op.Abs(grid) < math.inf, grid, math.copysign(1, edge)))
-        else:
-            values = sample(op.Where(op.IsNaN(grid), edge, op.Clip(grid, -_FAR, _FAR)))
-        spreads_nan = mode == "cubic" or (mode, padding, input.rank) == ("linear", "zeros", 4)
-        return values + op.ReduceSum(grid - grid, [3], keepdims=0)[:, None] if spreads_nan else values
-
-    is_near = op.ReduceSum(grid * grid, keepdims=0) < _FAR**2
-    return branch(is_near, lambda: sample(grid), sample_anywhere)
+    # Coordinates that are not finite give what PyTorch's CPU kernels give.
+    edge = _FAR if padding == "zeros" or input.rank == 5 else -_FAR
+    if padding == "reflection":
+        points = op.Where(op.Abs(grid) < math.inf, grid, math.copysign(1, edge))
+    else:
+        points = op.Where(grid == grid, op.Clip(grid, -_FAR, _FAR), edge)
+    values = op.GridSample(input, points, mode=mode, padding_mode=padding, align_corners=align_corners)
+    spreads_nan = mode == "cubic" or (mode, padding, input.rank) == ("linear", "zeros", 4)
+    return values + op.ReduceSum(grid - grid, [3], keepdims=0)[:, None] if spreads_nan else values
 
 
 def _centres(count: Size, align_corners: bool, like: Value) -> Value:

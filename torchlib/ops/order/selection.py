@@ -12,13 +12,13 @@ from torchlib.authoring import (
     TReal,
     Value,
     aten,
-    branch,
     cast,
     dtypes,
     move_axis,
     op,
     require,
     reshape,
+    size_max,
     torch_op,
 )
 from torchlib.ops.order.sorting import aten_sort, first_in_order, run_starts
@@ -82,7 +82,7 @@ def aten_nanmedian_dim(self: TReal, dim: int, keepdim: bool = False) -> tuple[TR
 def _median_of_all(x: Value) -> Value:
     """Of nothing it is NaN, which PyTorch casts to an integer dtype all the same."""
     nothing = torch.tensor(math.nan).to(x.dtype).item()
-    return branch(x.size(0) == 0, lambda: cast(nothing, x.dtype), lambda: aten_median_dim(x, 0)[0])
+    return aten_median_dim(op.Pad(x, [0, size_max(1 - x.size(0), 0)], cast(nothing, x.dtype)), 0)[0]
 
 
 @torch_op("aten::median", trace_only=True)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
-from torchlib.authoring import Value, aten, is_static, known, op, reshape, total
+from torchlib.authoring import Value, aten, is_static, known, op, reshape, sum_over
 
 Labels = Sequence[Hashable]
 
@@ -32,7 +32,7 @@ class Term:
 
     def summed(self, kept: Labels) -> "Term":
         axes = [at for at, x in enumerate(self.labels) if x not in kept]
-        return Term(total(self.value, axes), _among(self.labels, kept)) if axes else self
+        return Term(sum_over(self.value, axes), _among(self.labels, kept)) if axes else self
 
     def matrices(self, stack: Labels, rows: Labels, columns: Labels) -> Value:
         """One axis for the rows and one for the columns, after those of the stack."""

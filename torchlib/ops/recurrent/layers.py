@@ -7,25 +7,19 @@ import torch
 
 from torchlib.authoring import (
     Int64,
-    Size,
     TInexact,
     Value,
     aten,
     builder,
     cast,
     is_static,
-    known,
     loop,
     move_axis,
     op,
     reshape,
-    size_max,
 )
 from torchlib.ops.recurrent.cells import LSTM, ONE_STATE, Kind, recurrent_op
 from torchlib.ops.recurrent.packing import aten_pack_padded_sequence, aten_pad_packed_sequence
-
-_STEP_WORTH_A_LOOP = 1 << 17
-"""In multiplications."""
 
 
 @dataclasses.dataclass
@@ -45,22 +39,11 @@ def _group(params: Sequence[Value], has_biases: bool, layers: int, directions: i
     return [weights[at : at + directions] for at in range(0, len(weights), directions)]
 
 
-def _fits_onnx(weights: _Weights) -> bool:
-    """ONNX has no projections. ONNX Runtime lists kernels for float64, but they only raise errors."""
-    dtype = weights.hidden.dtype
-    has_kernel = dtype != torch.float64 or builder().target == "onnx"
-    return (
-        weights.projection is None
-        and is_static(*weights.hidden.shape)
-        and has_kernel
-        and not dtype.is_complex
-    )
-
-
-def _is_faster_looped(kind: Kind, weights: _Weights, batch: Size) -> bool:
-    """ONNX Runtime's RNN kernel takes up to twice as long as a loop of large steps."""
-    work = weights.hidden.numel * (batch if is_static(batch) else 1)
-    return kind.op_type == "RNN" and builder().target == "onnxruntime" and work >= _STEP_WORTH_A_LOOP
+def _fits_onnx(kind: Kind, weights: _Weights) -> bool:
+    """ONNX has no projections. A narrow dtype is widened for the op."""
+    runs = builder().target.dtypes(kind.op_type, builder().opset)
+    has_kernel = runs is not None and torch.promote_types(weights.hidden.dtype, torch.float32) in runs["T"]
+    return has_kernel and weights.projection is None and is_static(*weights.hidden.shape)
 
 
 def _onnx_layer(
@@ -130,20 +113,14 @@ def _run_layers(
     lengths: Value | None = None,
 ) -> list[Value]:
     """The last layer's steps and each part of the final state, from `x` of (time, batch, features)."""
-    batch, first = x.size(1), layers[0][0]
-    fits = _fits_onnx(first) and not _is_faster_looped(kind, first, batch)
-    # ONNX Runtime's kernels abort the process on an empty batch, so that is padded to one sequence.
-    is_padded = fits and lengths is None and builder().target == "onnxruntime" and not known(batch > 0)
-    if is_padded:
-        x, *state = (op.Pad(part, [0, 0, 0, 0, size_max(1 - batch, 0), 0]) for part in (x, *state))
+    fits = _fits_onnx(kind, layers[0][0])
     finals = []
     for depth, layer in enumerate(layers):
         x = aten.dropout(x, dropout, True) if depth and dropout else x
         initial = [part[depth * len(layer) : (depth + 1) * len(layer)] for part in state]
         x, *final = (_onnx_layer if fits else _looped_layer)(kind, x, initial, layer, lengths)
         finals.append(final)
-    results = [x, *(op.Concat(*parts, axis=0) for parts in zip(*finals))]
-    return [y[:, :batch] for y in results] if is_padded else results
+    return [x, *(op.Concat(*parts, axis=0) for parts in zip(*finals))]
 
 
 def _run(

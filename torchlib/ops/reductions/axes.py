@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from torchlib.authoring import Value, builder, op, reshape, summation
+from torchlib.authoring import Value, builder, mean_over, op, reshape, sum_over
 
 Dim: TypeAlias = Sequence[int] | int | None
 
@@ -25,11 +25,11 @@ def reduce(op_type: str, x: Value, dim: Dim = None, keepdim: bool = False) -> Va
 
 
 def total(x: Value, dim: Dim = None, keepdim: bool = False) -> Value:
-    return summation.total(x, axes_of(x, dim), keepdim)
+    return sum_over(x, axes_of(x, dim), keepdim)
 
 
 def average(x: Value, dim: Dim = None, keepdim: bool = False) -> Value:
-    return summation.mean(x, axes_of(x, dim), keepdim)
+    return mean_over(x, axes_of(x, dim), keepdim)
 
 
 def flatten(x: Value) -> Value:

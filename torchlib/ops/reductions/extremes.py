@@ -60,22 +60,23 @@ def aten_min_dim(self: TOrdered, dim: int, keepdim: bool = False) -> tuple[TOrde
     return aten_amin(self, [dim], keepdim), aten_argmin(self, dim, keepdim)
 
 
-def _truth(op_type: str, x: Value, dim: Dim, keepdim: bool) -> Value:
+def _truth(is_any: bool, x: Value, dim: Dim, keepdim: bool) -> Value:
     """Unlike other reductions, these take an empty `dim` for no axes, and uint8 stays uint8."""
     flags = cast(x, torch.bool)
-    if dim != []:
-        flags = reduce(op_type, flags, dim, keepdim)
+    if dim != []:  # unlike a maximum, a count is defined for nothing, and runs everywhere
+        count = reduce("ReduceSum", cast(flags if is_any else ~flags, torch.float32), dim, keepdim)
+        flags = count > 0 if is_any else count < 1
     return cast(flags, torch.uint8) if x.dtype == torch.uint8 else flags
 
 
 @torch_op(("aten::any", "aten::any.dims", "aten::_is_any_true"), trace_only=True)
 def aten_any(self: Value, dim: Sequence[int] | None = None, keepdim: bool = False) -> Value:
-    return _truth("ReduceMax", self, dim, keepdim)
+    return _truth(True, self, dim, keepdim)
 
 
 @torch_op(("aten::all", "aten::all.dims", "aten::_is_all_true"), trace_only=True)
 def aten_all(self: Value, dim: Sequence[int] | None = None, keepdim: bool = False) -> Value:
-    return _truth("ReduceMin", self, dim, keepdim)
+    return _truth(False, self, dim, keepdim)
 
 
 @torch_op("aten::any.dim", trace_only=True)

@@ -15,13 +15,11 @@ def squared(x: Value) -> Value:
 
 
 def norm(x: Value, p: float, dim: Dim = None, keepdim: bool = False) -> Value:
-    """ONNX Runtime vectorises ReduceL1 and ReduceL2 only over a whole tensor."""
+    """By sums: ReduceL1 and ReduceL2 are slower along an axis, and lose the digits of a long one."""
     if p == 0:
         return total(cast(cast(x, torch.bool), x.dtype.to_real()), dim, keepdim)
     if math.isinf(p) or known(count_along(x, dim) == 1):
         return reduce("ReduceMax" if p > 0 else "ReduceMin", op.Abs(x), dim, keepdim)
-    if p in (1, 2) and len(axes_of(x, dim)) == x.rank and not x.dtype.is_complex:
-        return reduce(f"ReduceL{p:.0f}", x, dim, keepdim)
     if p == 2:
         return op.Sqrt(total(squared(x), dim, keepdim))
     return total(op.Abs(x) ** p, dim, keepdim) ** (1 / p)

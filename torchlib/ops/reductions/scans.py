@@ -29,13 +29,13 @@ from torchlib.authoring import (
     reshape,
     scan,
     scan_in_order,
+    strict,
     torch_op,
 )
 from torchlib.ops.reductions.axes import at_least_1d, reduce
 from torchlib.ops.reductions.norms import finite_peak
 
-_SHORT_SUM = 4096
-"""Up to this length, a running sum in float32 keeps about six digits."""
+_FEW_ELEMENTS = 4096
 _TILE = 8
 """How many rows to interleave: enough to fill a vector register, and few enough to transpose quickly."""
 
@@ -50,11 +50,8 @@ def _running_sum(x: Value, axis: int) -> Value:
     if x.dtype in dtypes.INTS:
         return op.CumSum(x, axis)
     count, length = lanes(x, axis), x.size(axis)
-    if axis < x.rank - 1 or any(map(known, (count < _TILE // 2, length < _TILE, x.numel < _SHORT_SUM))):
-        is_short = x.dtype.to_real() == torch.float64 or length <= _SHORT_SUM
-        return branch(
-            is_short, lambda: op.CumSum(x, axis), lambda: cast(op.CumSum(_as_accumulator(x), axis), x.dtype)
-        )
+    if axis < x.rank - 1 or any(map(known, (count < _TILE // 2, length < _TILE, x.numel < _FEW_ELEMENTS))):
+        return strict("CumSum", x, axis)
     tile = as_size(op.Where(count % _TILE == 0, _TILE, count))
     return reshape(_running_sum(reshape(x, [count // tile, tile, length]).mT, 1).mT, x.shape)
 

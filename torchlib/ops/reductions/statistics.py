@@ -1,6 +1,6 @@
 """Variance and standard deviation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,39 +10,39 @@ from torchlib.authoring import (
     Scalar,
     TInexact,
     Value,
-    at_least,
     aten,
-    branch,
-    builder,
     cast,
-    is_all_finite,
+    is_static,
     op,
     torch_op,
 )
 from torchlib.ops.reductions.axes import Dim, average, axes_of, count_along, total
 from torchlib.ops.reductions.norms import squared
 
-
-def _moments(x: Value, dim: Dim, correction: Any, keepdim: bool) -> tuple[Value, Value]:
-    """The variance and the mean. With no degrees of freedom left, the divisor is 0."""
-    mean = average(x, dim, keepdim=True)
-    spread = total(squared(x - mean), dim, keepdim)
-    count = cast(count_along(x, dim), torch.float64)
-    freedom = op.Where(count == 0, 0, count - cast(correction, torch.float64))
-    variance = spread / cast(op.Max(freedom, 0), spread.dtype)
-    return variance, mean if keepdim else op.Squeeze(mean, axes_of(x, dim))
+_LARGE, _SHRINK = 2.0**48, 2.0**-80
+"""Below the first, a billion float32 squares can be added up. Times the second, any others can."""
 
 
-def _without_overflow(x: Value, compute: Callable[[Value], Sequence[Value]]) -> Sequence[Value]:
-    """PyTorch squares in float64. That is needed only where float32 has overflowed."""
-    results = compute(x)
-    if builder().target == "onnx" or x.dtype.to_real() == torch.float64:
-        return results
-    again = lambda: [cast(y, like.dtype) for y, like in zip(compute(at_least(x, torch.float64)), results)]
-    return branch(is_all_finite(results[0]), lambda: results, again)
+def _scale(x: Value, dim: Dim) -> Value:
+    """A power of two for each row that keeps its squares finite, as they are in PyTorch's float64."""
+    if x.dtype.to_real() != torch.float32 or not x.rank:
+        return cast(1, x.dtype.to_real())
+    size = op.Abs(x.real) + op.Abs(x.imag) if x.dtype.is_complex else op.Abs(x)
+    return op.Where(op.ReduceSum(size, axes_of(x, dim)) > _LARGE, cast(_SHRINK, size.dtype), 1)
 
 
-def _register(name: str, finish: Callable[[Value], Value], with_mean: bool) -> None:
+def _freedom(count: Any, correction: Any, dtype: torch.dtype) -> Value:
+    """With no degrees of freedom left, or no elements, the divisor is 0."""
+    if is_static(correction) and correction >= 0:
+        return (
+            op.Relu(cast(count, dtype) - correction)
+            if not is_static(count)
+            else cast(max(count - correction, 0), dtype)
+        )
+    return op.Where(count == 0, 0, op.Max(cast(count, dtype) - cast(correction, dtype), 0))
+
+
+def _register(name: str, is_deviation: bool, with_mean: bool) -> None:
     """The three forms of an op, whose first result follows from the variance."""
 
     def statistic(
@@ -52,11 +52,15 @@ def _register(name: str, finish: Callable[[Value], Value], with_mean: bool) -> N
         correction: Scalar | None = None,
         keepdim: bool = False,
     ) -> TInexact:
-        def compute(x: Value) -> list[Value]:
-            variance, mean = _moments(x, dim, unbiased if correction is None else correction, keepdim)
-            return [finish(variance), *[mean] * with_mean]
-
-        results: Any = _without_overflow(self, compute)
+        scale = _scale(self, dim)
+        scaled = self * scale
+        mean = average(scaled, dim, keepdim=True)
+        freedom = _freedom(
+            count_along(self, dim), int(unbiased) if correction is None else correction, scale.dtype
+        )
+        variance = total(squared(scaled - mean), dim, keepdim=True) / freedom
+        results: Any = [(op.Sqrt(variance) if is_deviation else variance / scale) / scale, mean / scale]
+        results = [y if keepdim else op.Squeeze(y, axes_of(self, dim)) for y in results]
         return results if with_mean else results[0]
 
     statistic.__name__ = f"aten_{name}"
@@ -64,9 +68,9 @@ def _register(name: str, finish: Callable[[Value], Value], with_mean: bool) -> N
     torch_op(forms, trace_only=True, promote=COMMON)(statistic)
 
 
-for _name, _finish in {"var": op.Identity, "std": op.Sqrt}.items():
-    _register(_name, _finish, with_mean=False)
-    _register(f"{_name}_mean", _finish, with_mean=True)
+for _name in ("var", "std"):
+    _register(_name, _name == "std", with_mean=False)
+    _register(f"{_name}_mean", _name == "std", with_mean=True)
 
 
 @torch_op("prims::var", trace_only=True, promote=COMMON)

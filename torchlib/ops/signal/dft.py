@@ -3,13 +3,14 @@
 ONNX Runtime's DFT spends the time of 700 multiply-adds on each element, and far more, with errors of 1e-4
 and worse, unless the length is a power of two. So a short transform is one product, a longer one is split
 into its factors (Cooley and Tukey), and a length that will not split becomes a convolution (Bluestein).
-The matrices are computed in the graph, which keeps files small. Runtimes fold them when they load it.
+The matrices are constants, unless they are large or dynamic and so gathered from the roots of unity.
 """
 
 import dataclasses
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 
 from torchlib.authoring import (
@@ -28,6 +29,7 @@ from torchlib.authoring import (
     reshape,
     size_max,
     size_min,
+    stored_iota,
 )
 
 _LONGEST_DIRECT = 96
@@ -37,6 +39,8 @@ _LARGEST_STATIC_PRIME = 512
 _LARGEST_RADIX = 64
 _LARGEST_MERGED = 2**16
 """Of the complex entries in the second stage's matrices."""
+_LARGEST_STORED = 2**18
+"""Of the complex entries in a constant matrix."""
 _FEWEST_COLUMNS = 8
 """A batch of products with fewer columns is slower than transposing."""
 
@@ -44,7 +48,7 @@ _FEWEST_COLUMNS = 8
 def _phasors(index: Value, period: Size, dtype: torch.dtype, sign: int, scale: float | Value = 1.0) -> Value:
     """scale * exp(sign * 2 pi i * index / period), with exact zeros on the axes."""
     angle = cast(index, torch.float64) * (sign * 2 * math.pi) / cast(period, torch.float64)
-    parts = (part * cast(op.Abs(part) > 1e-14, part.dtype) for part in (op.Cos(angle), op.Sin(angle)))
+    parts = (op.Where(op.Abs(part) > 1e-14, part, 0) for part in (op.Cos(angle), op.Sin(angle)))
     return Complex(*(cast(part * scale, dtype.to_real()) for part in parts))
 
 
@@ -94,20 +98,22 @@ class Transform:
     def _kept(self, y: Value) -> Value:
         return y.real if self.keeps_real else y
 
-    def _powers(self, rows: Size, columns: Size, dtype: torch.dtype, scale: float | Value) -> Value:
+    def powers(self, rows: Size, columns: Size, dtype: torch.dtype, scale: float | Value) -> Value:
         """The root of unity to the power of row times column."""
+        roots = _phasors(stored_iota(self.n), self.n, dtype, self.sign, scale)
+        if is_static(rows, columns, self.n) and rows * columns <= _LARGEST_STORED:
+            return op.Gather(roots, np.outer(np.arange(rows), np.arange(columns)) % self.n)
         exponents = reshape(iota(rows)[:, None] * iota(columns), [rows * columns]) % self.n
-        roots = _phasors(iota(self.n), self.n, dtype, self.sign, scale)
         return reshape(op.GatherElements(roots, exponents), [rows, columns])
 
     def _direct(self, x: Value, axis: int) -> Value:
         before, length, after = x.shape[:axis], x.size(axis), x.shape[axis + 1 :]
         if not after:
-            return x @ self._powers(length, self.count, x.dtype, self.scale)
+            return x @ self.powers(length, self.count, x.dtype, self.scale)
         if known(math.prod(after) < _FEWEST_COLUMNS):
             return move_axis(self._direct(move_axis(x, axis, -1), x.rank - 1), -1, axis)
         columns = reshape(x, [*before, length, math.prod(after)])
-        product = self._powers(self.count, length, x.dtype, self.scale) @ columns
+        product = self.powers(self.count, length, x.dtype, self.scale) @ columns
         return reshape(product, [*before, self.count, *after])
 
     def _long(self, x: Value, axis: int) -> Value:
@@ -141,11 +147,11 @@ class Transform:
         length, batch = x.shape
         height, kept = _ceil_divide(length, width), _ceil_divide(self.count, radix)
         folded = reshape(resize(x, 0, height * width), [height, width * batch])
-        first = Transform(radix, radix, self.sign)._powers(radix, height, x.dtype, 1.0)
+        first = Transform(radix, radix, self.sign).powers(radix, height, x.dtype, 1.0)
         if x.dtype.is_complex:
             first, folded = _for_stacked_parts(first), op.Concat(folded.real, folded.imag, axis=0)
         first = reshape(op.Concat(first.real, first.imag, axis=1), [2 * radix, first.size(1)])
-        second = reshape(self._powers(kept * radix, width, x.dtype, self.scale), [kept, radix, width])
+        second = reshape(self.powers(kept * radix, width, x.dtype, self.scale), [kept, radix, width])
         y = _for_stacked_parts(move_axis(second, 1, 0)) @ reshape(first @ folded, [radix, 2 * width, batch])
         return reshape(move_axis(y, 0, 1), [kept * radix, batch])[: self.count]
 
@@ -158,7 +164,7 @@ class Transform:
         height, kept = _ceil_divide(length, width), _ceil_divide(self.count, radix)
         folded = reshape(resize(x, 1, height * width), [batch, height, width])
         columns = Transform(radix, radix, self.sign)._direct(folded, 1)
-        rotated = reshape(columns * self._powers(radix, width, x.dtype, self.scale), [batch * radix, width])
+        rotated = reshape(columns * self.powers(radix, width, x.dtype, self.scale), [batch * radix, width])
         rows = Transform(width, kept, self.sign)._factored(rotated, others)
         return reshape(reshape(rows, [batch, radix, kept]).mT, [batch, kept * radix])[:, : self.count]
 
@@ -171,13 +177,14 @@ class Transform:
         def chirp(index: Value, scale: float | Value = 1.0) -> Value:
             return _phasors(index * index % (2 * self.n), 2 * self.n, x.dtype, self.sign, scale)
 
-        lags = op.Where(iota(period) < self.count, iota(period), period - iota(period))
-        chirped = resize(x * chirp(iota(length)), 1, period)
+        steps = stored_iota(period)
+        lags = op.Where(steps < self.count, steps, period - steps)
+        chirped = resize(x * chirp(stored_iota(length)), 1, period)
         both = op.Concat(chirped, chirp(lags).conj()[None], axis=0)
         spectra = Transform(period, period, -1)._factored(both, factors)
         product = reshape(spectra[:-1] * spectra[-1:], [x.size(0), period])
         convolved = Transform(period, self.count, 1)._factored(product, factors)
-        return convolved * chirp(iota(self.count), self.scale / cast(period, torch.float64))
+        return convolved * chirp(stored_iota(self.count), self.scale / cast(period, torch.float64))
 
 
 def _static_factors(n: int) -> tuple[list[int], bool]:

@@ -5,6 +5,7 @@ import math
 import torch
 
 from torchlib.authoring import (
+    Complex,
     Size,
     TComplex,
     TInexact,
@@ -20,7 +21,7 @@ from torchlib.authoring import (
     to_pair,
     torch_op,
 )
-from torchlib.ops.signal.dft import resize
+from torchlib.ops.signal.dft import Transform, resize
 from torchlib.ops.signal.fft import (
     BY_LENGTH,
     BY_ROOT,
@@ -31,6 +32,9 @@ from torchlib.ops.signal.fft import (
     to_one_sided,
     two_sided,
 )
+
+_LONGEST_CONVOLVED = 512
+"""Up to this frame length, the whole transform is one convolution. Longer ones are factored, for speed."""
 
 
 def _margins(n_fft: int, win_length: int | None) -> list[int]:
@@ -52,6 +56,15 @@ def _times(x: Value, window: Value) -> Value:
     return x * window
 
 
+def _by_convolution(x: Value, transform: Transform, window: Value, hop: int) -> Value:
+    """With a channel for the real part and one for the imaginary part of each frequency."""
+    basis = transform.powers(transform.count, transform.n, x.dtype, transform.scale)
+    kernel = op.Concat(basis.real, basis.imag, axis=0)[:, None] * window
+    added = [0] if x.rank == 1 else []
+    parts = op.Squeeze(op.Conv(op.Unsqueeze(x, [*added, 1]), kernel, strides=[hop]), added)
+    return Complex(*op.Split(parts, [transform.count] * 2, axis=-2))
+
+
 @torch_op("aten::stft", trace_only=True)
 def aten_stft(
     self: TInexact,
@@ -68,7 +81,14 @@ def aten_stft(
         before, after = _margins(n_fft, win_length)
         self = op.Pad(self, [0] * (self.rank - 1) + [before] + [0] * (self.rank - 1) + [after])
     require(self.size(-1) >= n_fft, "stft needs a signal of at least n_fft samples")
-    frames = aten.unfold(self, -1, n_fft, hop_length or n_fft // 4)
+    hop = hop_length or n_fft // 4
+    if n_fft <= _LONGEST_CONVOLVED and all(x is None or x.dtype == torch.float32 for x in (self, window)):
+        transform = Transform(
+            n_fft, n_fft if onesided is False else n_fft // 2 + 1, FORWARD, n_fft**-0.5 if normalized else 1.0
+        )
+        spectrum = _by_convolution(self, transform, _centred(window, n_fft, win_length, self.dtype), hop)
+        return spectrum if return_complex else to_pair(spectrum)
+    frames = aten.unfold(self, -1, n_fft, hop)
     if window is not None or any(_margins(n_fft, win_length)):
         frames = _times(frames, _centred(window, n_fft, win_length, self.dtype))
     is_complex = frames.dtype.is_complex

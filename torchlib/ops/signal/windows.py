@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import torch
 
-from torchlib.authoring import Size, Value, aten, cast, iota, op, torch_op
+from torchlib.authoring import Size, Value, aten, cast, op, stored_iota, torch_op
 
 
 def _names(window: str, *overloads: str) -> tuple[str, ...]:
@@ -16,7 +16,9 @@ def _window(
     shape: Callable[[Value], Value], length: Size, periodic: bool, dtype: torch.dtype | None
 ) -> Value:
     """`shape` takes positions from -1 to 1. A periodic window stops one short of the end."""
-    positions = cast(2 * iota(length), torch.float64) / cast(length - int(not periodic), torch.float64) - 1
+    positions = (
+        cast(2 * stored_iota(length), torch.float64) / cast(length - int(not periodic), torch.float64) - 1
+    )
     return cast(op.Where(length == 1, 1, shape(positions)), dtype or torch.get_default_dtype())
 
 

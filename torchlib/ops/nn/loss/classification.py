@@ -12,11 +12,11 @@ from torchlib.authoring import (
     TFloat,
     Value,
     aten,
-    branch,
     cast,
     dtypes,
     full,
     iota,
+    known,
     loop,
     op,
     reshape,
@@ -52,11 +52,9 @@ def _negative_log_likelihood(
     share = cast(counts, log_probs.dtype)
     if weight is not None:
         share = weighted(share, op.Gather(weight, classes))
-    picked = branch(
-        log_probs.size(axis) == 0,  # and so every target is ignored
-        lambda: share,
-        lambda: op.GatherElements(log_probs, classes, axis=axis) * share,
-    )
+    missing = size_max(1 - log_probs.size(axis), 0)  # with no classes, every target is ignored
+    padded = log_probs if known(missing == 0) else op.Pad(log_probs, [0, missing], None, [axis])
+    picked = op.GatherElements(padded, classes, axis=axis) * share
     if smoothing:
         spread = total(_by_class(log_probs, weight), axis, keepdim=True) / cast(
             log_probs.size(axis), share.dtype

@@ -95,7 +95,10 @@ def _weighted(rows: Value, table: Value, weights: Value, kind: _Filter) -> Value
 
 
 def _weighted_bytes(rows: Value, table: Value, weights: Value, kind: _Filter) -> Value:
-    """PyTorch's fixed-point arithmetic, with weights of 16 bits. It is exact in float64."""
+    """PyTorch's fixed-point arithmetic, with weights of 16 bits.
+
+    Unless they are spread by antialiasing, they add up to about 2**15, so float32 holds every total exactly.
+    """
     kept = weights
     if not kind.antialias:  # the weights of a repeated edge are added up before they are rounded
         order = iota(table.size(1))
@@ -108,7 +111,8 @@ def _weighted_bytes(rows: Value, table: Value, weights: Value, kind: _Filter) ->
         op.Where(op.ReduceMax(weights, keepdims=0) * units + 0.5 < 2**15, units, 1), keepdims=0
     )
     whole = op.Sign(kept) * op.Floor(op.Abs(kept) * unit + 0.5)
-    total = _weighted(cast(rows, torch.float64), table, whole / unit, kind)
+    wide = torch.float64 if kind.antialias else torch.float32
+    total = _weighted(cast(rows, wide), table, cast(whole / unit, wide), kind)
     return cast(op.Clip(total + 0.5, 0, 255), torch.uint8)
 
 

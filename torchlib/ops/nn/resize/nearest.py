@@ -12,7 +12,6 @@ from torchlib.authoring import (
     Scalar,
     Sizes,
     Value,
-    builder,
     cast,
     iota,
     is_static,
@@ -27,18 +26,19 @@ _SMALL_PICTURE = 128
 
 def _nearest_sources(axis: Axis, dtype: torch.dtype, exact: bool, is_small: Any) -> Value:
     """Where a coordinate is a whole number, the element taken depends on how PyTorch rounds it."""
-    step = cast(axis.step(torch.float32), torch.float64)
+    wide = torch.float64 if exact or dtype == torch.float64 else torch.float32
+    step = cast(axis.step(torch.float32), wide)
     if dtype == torch.float64:
         step = op.Where(is_small, step, axis.step(dtype))
     if not exact and axis.scale is not None:
         for factor in (1, 2):
             step = op.Where(op.And(is_small, axis.count == factor * axis.size), 1 / factor, step)
-    coordinates = (cast(iota(axis.count), torch.float64) + exact / 2) * step
+    index = cast(iota(axis.count), wide)
+    coordinates = (index + 0.5 if exact else index) * step
     rounded = cast(coordinates, torch.float32)
     if exact and dtype != torch.float64:  # the other kernel rounds twice, half an element apart
         rounded = op.Where(is_small, rounded, cast(coordinates - 0.5, torch.float32) + 0.5)
-    sources = cast(rounded, torch.int64)
-    return op.Where(sources < axis.size, sources, axis.size - 1)
+    return op.Min(cast(rounded, torch.int64), axis.size - 1)
 
 
 def _resize_takes(axis: Axis, sources: Value, exact: bool) -> bool:
@@ -59,8 +59,7 @@ def _resize_takes(axis: Axis, sources: Value, exact: bool) -> bool:
 def _nearest(x: Value, axes: Sequence[Axis], exact: bool) -> Value:
     is_small = len(axes) == 2 and axes[0].count + axes[1].count <= _SMALL_PICTURE
     sources = lambda axis: _nearest_sources(axis, x.dtype, exact, is_small)
-    is_slow = len(axes) == 3 and builder().target == "onnxruntime"  # by a factor of nine
-    if x.dtype != torch.float64 and not is_slow and all(_resize_takes(a, sources(a), exact) for a in axes):
+    if x.dtype != torch.float64 and all(_resize_takes(a, sources(a), exact) for a in axes):
         coordinates, rounding = ("half_pixel", "round_prefer_ceil") if exact else ("asymmetric", "floor")
         resized = resize(
             x, axes, mode="nearest", coordinate_transformation_mode=coordinates, nearest_mode=rounding

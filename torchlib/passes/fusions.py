@@ -1,14 +1,15 @@
-"""Layers that models spell out by hand, recognised as their last node is emitted.
+"""Layers that models spell out by hand, recognised by their last node.
 
 Each fused form computes the same formula, and differs at most in its last rounding.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from torchlib.graph.context import builder, op
-from torchlib.graph.rewrites import rewrite
+from torchlib.graph.target import Rule
 from torchlib.graph.tensors import full
 from torchlib.graph.value import Value, entries, same_dims
 
@@ -36,14 +37,13 @@ def _is_square(squared: Value, x: Value) -> bool:
     )
 
 
-@rewrite("Mul")
 def _rms_norm(x: Value, factor: Value) -> Value | None:
     """x * rsqrt(mean(x ** 2, -1) + epsilon)."""
     terms = _inputs(factor, "Reciprocal", "Sqrt", "Add")
     mean = terms[0].made_by("ReduceMean") if terms else None
     if not mean or x.dtype != torch.float32 or (epsilon := _number(terms[1])) is None:
         return None
-    axes = entries(mean.inputs[1]) if len(mean.inputs) > 1 else tuple(mean.attributes.get("axes", ()))
+    axes = entries(mean.inputs[1]) if len(mean.inputs) > 1 else None
     is_last_axis = axes in [(-1,), (x.rank - 1,)] and mean.attributes.get("keepdims", 1)
     if not (is_last_axis and _is_square(mean.inputs[0], x) and isinstance(x.size(-1), int) and x.size(-1)):
         return None
@@ -53,7 +53,6 @@ def _rms_norm(x: Value, factor: Value) -> Value | None:
     return x / op.Sqrt(op.ReduceMean(op.Pow(x, 2), [-1]) + epsilon)
 
 
-@rewrite("Mul")
 def _scaled_rms_norm(a: Value, b: Value) -> Value | None:
     for normalised, scale in ((a, b), (b, a)):
         if node := normalised.made_by("RMSNormalization"):
@@ -94,7 +93,6 @@ def _is_half(part: Value, x: Value, start: int) -> bool:
     )
 
 
-@rewrite("Add")
 def _rotary_embedding(a: Value, b: Value) -> Value | None:
     """x * cos + cat(-second half of x, first half of x) * sin, over (batch, heads, length, features)."""
     if builder().opset < _FUSED_OPSET or not (_inputs(a, "Mul") and _inputs(b, "Mul", "Concat", "Neg")):
@@ -114,3 +112,13 @@ def _rotary_embedding(a: Value, b: Value) -> Value | None:
     return op.RotaryEmbedding(
         x, *(op.Expand(table[:, 0, :, :half], [batch, length, half]) for table in (cos, sin))
     )
+
+
+def _on_inputs(fuse: Callable[[Value, Value], Value | None]) -> Rule:
+    return lambda node: fuse(*node.inputs)  # type: ignore[arg-type]
+
+
+FUSIONS = {
+    "Mul": [_on_inputs(_rms_norm), _on_inputs(_scaled_rms_norm)],
+    "Add": [_on_inputs(_rotary_embedding)],
+}

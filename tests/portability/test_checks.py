@@ -1,0 +1,39 @@
+"""A run-time check fails in every runtime, also after `program.optimize()`."""
+
+import pytest
+import torch
+
+from tests.helpers import Function, export
+from tests.portability import runtimes
+
+R = torch.randn
+
+
+def on_a_size(x):
+    assert x.shape[0] > 4
+    return x.reshape(-1) * 2
+
+
+def on_a_value(x):
+    torch._assert_async((x > -100).all())
+    return x
+
+
+CASES = {
+    "size": (on_a_size, [{0: "n"}], (R(6, 2),), (R(3, 2),)),
+    "value": (on_a_value, None, (R(6, 2),), (R(6, 2) - 200,)),
+    "one name": (torch.add, [{0: "n"}, {0: "n"}], (R(3, 2), R(3, 2)), (R(3, 2), R(1, 2))),
+}
+
+
+@pytest.mark.parametrize("is_optimised", [False, True])
+@pytest.mark.parametrize("runtime", [runtimes.installed, runtimes.oldest, runtimes.openvino])
+@pytest.mark.parametrize("name", CASES)
+def test_a_check_fails_everywhere(name, runtime, is_optimised):
+    function, dynamic, good, bad = CASES[name]
+    program = export(function, good, dynamic)
+    if is_optimised:
+        program.optimize()
+    runtimes.assert_runs_alike(runtime, program, Function(function), good)
+    with pytest.raises(RuntimeError, match="check failed"):
+        runtime(program.model_proto, [[x.numpy() for x in bad]])
