@@ -19,6 +19,7 @@ SECTIONS: dict[str, tuple[Callable[[str], dict[str, Any]], Iterable[str], str]] 
     "export": (export_time.export, REAL_MODELS | VARIED_MODELS, "faster than stock"),
     "first": (export_time.first_export, first_export.MODELS, "faster than stock"),
     "workloads": (run_time.workload, run_time.WORKLOADS, "large"),
+    "workarounds": (run_time.workaround, run_time.SLOW_KERNELS, "faster than without"),
     "models": (run_time.model, REAL_MODELS, "faster than stock"),
 }
 """How to measure a row, the rows' names, and the column to chart."""
@@ -90,6 +91,7 @@ def main() -> None:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore", torchlib.AssumptionWarning)
     speed_ups = {section: table(section, arguments.only) for section in SECTIONS if section in chosen}
+    speed_ups.pop("workarounds", None)  # which is not measured against stock
     if "costs" in chosen:
         for row in [("costs", ""), ("---", "---"), *export_time.costs()]:
             print_row(*row)

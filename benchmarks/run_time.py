@@ -16,6 +16,8 @@ from benchmarks import workloads
 from benchmarks.models import REAL_MODELS
 from benchmarks.timing import best_times, checked_runner, session, stock
 from tests.helpers import Function
+from tests.portability.reproducers import export_reproducer
+from torchlib.targets.onnxruntime.workaround import WORKAROUNDS, Kind
 
 Row = dict[str, Any]
 WORKLOADS = {
@@ -23,6 +25,7 @@ WORKLOADS = {
     for module in pkgutil.iter_modules(workloads.__path__, f"{workloads.__name__}.")
     for name, build in importlib.import_module(module.name).WORKLOADS.items()
 }
+SLOW_KERNELS = {each.name: each for each in WORKAROUNDS if each.kind is Kind.SLOW}
 _FUSED = ("FusedConv", "FusedGemm", "FusedMatMul", "LayerNorm", "Gelu")
 
 
@@ -59,6 +62,16 @@ def workload(name: str) -> Row:
     # Apart from the rivals, since it would leave the caches cold for whichever ran next.
     theirs = best_times({"": lambda: eager(*large)}, 0.15)[""]
     return row | {"large, ms": 1000 * ours, "large, of eager": ours / theirs}
+
+
+def workaround(name: str) -> Row:
+    """On its reproducer. One that no longer wins has expired."""
+    rivals = {}
+    for rival, is_applied in {"with": True, "without": False}.items():
+        program, function, args = export_reproducer(SLOW_KERNELS[name], is_applied)
+        rivals[rival] = checked_runner(program, args, function(*args))
+    times = best_times(rivals, 0.3)
+    return {"faster than without": times["without"] / times["with"]}
 
 
 @torch.no_grad()

@@ -29,6 +29,10 @@ def small_cnn(n):
 WORKLOADS = {
     "bicubic resize": lambda n: (nn.Upsample(scale_factor=2, mode="bicubic"), maps(n, 8)),
     "bilinear resize": lambda n: (nn.Upsample(scale_factor=2, mode="bilinear"), maps(n, 16)),
+    "bilinear resize, uint8": lambda n: (
+        nn.Upsample(scale_factor=2, mode="bilinear"),
+        (maps(n, 3)[0].mul(50).byte(),),
+    ),
     "nearest resize, 3-d": lambda n: (nn.Upsample(scale_factor=2), (randn(2, 8, n(16, 4), 32, 32),)),
     "softmax over channels": lambda n: (nn.Softmax(1), maps(n, 21)),
     "F.unfold": lambda n: (lambda x: F.unfold(x, 3, padding=1), maps(n, 32)),

@@ -64,15 +64,20 @@ class Capture:
         self.changes: Callable[[], Iterable[Change]] = tuple
         """How the module's attributes differ from those that the trace began with."""
         self._named: dict[tuple[Any, int], Value] = {}
-        self._repeating: list[tuple[Value, Sequence[Any]]] = []
-        """The inputs that repeat the name of a dimension, each with the sizes that it is taken to have."""
+        self._shapes: list[tuple[Value, Sequence[Any]]] = []
+        """The inputs of dynamic size, each with the sizes that it is taken to have."""
 
     def fingerprint(self) -> int:
         return fingerprint(self.builder.root, [y for _, y in self.outputs])
 
     def check_repeated_names(self) -> None:
         """The trace has taken dimensions with one name for one size. One check covers them all."""
-        if self._repeating:
+        sizes = [size for _, dims in self._shapes for size in dims]
+        firsts: dict[Any, int] = {}
+        order = [
+            at if isinstance(size, int) else firsts.setdefault(id(size), at) for at, size in enumerate(sizes)
+        ]
+        if order != list(range(len(sizes))):
             # Unlike `op.Shape`, a bare node is not answered from what the trace knows.
             bare = self.builder.bare
             measure = lambda x: (
@@ -80,13 +85,10 @@ class Capture:
                 if x.rank
                 else bare("Unsqueeze", [x, const([0])], x.dtype, (1,))
             )
-            actual = op.Concat(*(measure(x) for x, _ in self._repeating), axis=0)
-            taken = op.Concat(*(op.Identity(list(dims)) for _, dims in self._repeating), axis=0)
-            require(
-                op.ReduceMax(op.Abs(actual - taken), keepdims=0) == 0,
-                "dimensions with one name must have one size",
-                None,
-            )
+            actual = op.Concat(*(measure(x) for x, _ in self._shapes), axis=0)
+            # OpenVINO takes the names on trust, and would see through a Gather or a Concat of single sizes.
+            gap = op.ReduceMax(op.Abs(actual - op.GatherElements(actual, order)), keepdims=0)
+            require(gap == 0, "dimensions with one name must have one size", None)
 
     def run(self, function: Callable[[], Any]) -> Any:
         """Trace `function`. Whatever goes wrong is reported with all other blockers."""
@@ -115,7 +117,7 @@ class Capture:
             value = self.builder.input(dtypes.NATURAL[type(x)], (), name)
             if type(x) is int:
                 own, value = value, self._dimension(value, name, x, axes.get(None))
-                self._repeating += [(own, [value])] * (value is not own)
+                self._shapes.append((own, [value]))
             traced = wrap(Number(value, x, Depends.SIZES))
         else:
             traced = self._declare_tensor(name, x, axes, example, device or x.device)
@@ -134,8 +136,8 @@ class Capture:
         own = {axis: value.size(axis) for axis in sorted(axes)}
         for axis, size in own.items():
             dims[axis] = self._dimension(size, f"{name}_dim{axis}", example.shape[axis], axes[axis])
-        if any(dims[axis] is not size for axis, size in own.items()):
-            self._repeating.append((value, (*dims, *pair)))
+        if axes:
+            self._shapes.append((value, (*dims, *pair)))
         value.dims = value.declared_dims = (*dims, *pair)
         traced = self.tracer.tensor(from_pair(value) if pair else value, example, Depends.VALUES, device)
         traced.cell.is_given = True

@@ -37,7 +37,7 @@ class Builder:
         self.streams: Iterator[int] = itertools.count()
         """Numbers for the model's streams of random values."""
         self.symbols: Iterator[int] = itertools.count()
-        self._constants: dict[Any, Value] = {}
+        self.constants: dict[Any, Value] = {}
 
     @contextlib.contextmanager
     def active(self) -> Iterator["Builder"]:
@@ -92,10 +92,10 @@ class Builder:
                     array = array.astype(np.int64)  # then it wraps, as in PyTorch
                 array = array.astype(dtypes.to_numpy(dtype))
         key = dtype, array.shape, array.tobytes()  # bytes tell 0.0 from -0.0
-        if key not in self._constants:
-            value = self._constants[key] = Value(dtype, array.shape, self.root)
+        if key not in self.constants:
+            value = self.constants[key] = Value(dtype, array.shape, self.root)
             value.const = np.frombuffer(key[2], array.dtype).reshape(array.shape)
-        return self._constants[key]
+        return self.constants[key]
 
     def emit(self, op_type: str, args: Sequence[Any], named: dict[str, Any], care: Care = Care.USUAL) -> Any:
         """One value, or a tuple of them if the op can have several outputs."""
@@ -125,6 +125,8 @@ class Builder:
         result = legalise(op_type, inputs, attributes, care)
         if result is None:
             types = infer(op_type, inputs, attributes, output_count(op_type, inputs, attributes))
+            if len(types) == 1 and op_type != "Split" and _has_no_elements(types[0]):
+                return self.const(np.empty(types[0].dims), types[0].dtype)  # type: ignore[arg-type]
             outputs = self.append(Node(op_type, inputs, attributes, care=care), types)
             track_elements(outputs[0])
             result = outputs if len(outputs) > 1 or op_type == "Split" else outputs[0]
@@ -174,6 +176,12 @@ class Builder:
         if len(formula.atoms) == 1:  # a size is not negative, so neither is `n - 2` after a convolution
             x.scope.facts = x.scope.facts.with_not_negative(formula)
         return sizes.define_size(size, formula)
+
+
+def _has_no_elements(result: Type) -> bool:
+    """There is then nothing to compute, and many kernels would fail."""
+    dims = () if result.is_sequence or result.dtype is None else result.dims or ()
+    return all(type(size) is int for size in dims) and 0 in dims
 
 
 def _check_agreement(op_type: str, inputs: Sequence[Any]) -> None:

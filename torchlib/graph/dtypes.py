@@ -24,7 +24,7 @@ ALL = BOOL | REAL | FLOAT8 | COMPLEX
 
 WIDER: dict[torch.dtype, tuple[torch.dtype, ...]] = {
     torch.uint8: (torch.int16, torch.int32, torch.int64),
-    torch.uint16: (torch.int32, torch.int64),
+    torch.uint16: (torch.int32, torch.int64, torch.uint32),
     torch.uint32: (torch.int64,),
     torch.int8: (torch.int16, torch.int32, torch.int64),
     torch.int16: (torch.int32, torch.int64),

@@ -8,6 +8,7 @@ from torchlib.graph.control import close_scope
 from torchlib.graph.replacing import replace_nodes
 from torchlib.graph.value import Value, count_uses
 from torchlib.passes.early_checks import check_at_an_input
+from torchlib.passes.empty_constants import expand_empty_constants
 from torchlib.passes.fold_batch_norm import fold_batch_norm
 from torchlib.passes.fusions import FUSIONS
 from torchlib.passes.recurrent_weights import stack_recurrent_weights
@@ -27,6 +28,7 @@ def finish(outputs: Sequence[Value]) -> None:
     check_at_an_input()
     close_scope(outputs)
     replace_nodes(functools.cache(lambda op_type: [*FUSIONS.get(op_type, ()), *target.rules(op_type)]))
+    expand_empty_constants()
 
 
 def bake_weights() -> None:

@@ -54,13 +54,13 @@ def aten_scaled_dot_product_attention(
         )
 
     if mask is None:
-        return attend(additive(_causal_mask(query, key), query.dtype) if is_causal else None)
+        return attend(op.Where(_causal_mask(query, key), 0, _hidden(query.dtype)) if is_causal else None)
     # A query that sees no key gives zeros. The mask tells which, and layers share that work.
     sees_any = _sees_any(mask)
     if mask.dtype != torch.bool:
         return op.Where(sees_any, attend(mask), 0)
     # Left unmasked, such a row stays finite, so Mul can stand in for the slower Where.
-    return attend(op.Where(mask, 0, op.Where(sees_any, cast(-math.inf, query.dtype), 0))) * cast(
+    return attend(op.Where(mask, 0, op.Where(sees_any, _hidden(query.dtype), 0))) * cast(
         sees_any, query.dtype
     )
 
@@ -84,9 +84,9 @@ def aten_flash_attention_for_cpu(
     return output, op.Where(total == -math.inf, 0, total)
 
 
-def additive(mask: Value, dtype: torch.dtype) -> Value:
-    """What to add to the scores, so that only those where the mask is true count."""
-    return op.Where(mask, cast(0, dtype), -math.inf)
+def _hidden(dtype: torch.dtype) -> Value:
+    """What hides a score. It is finite where that is enough, since calibration fails on an infinity."""
+    return cast(torch.finfo(dtype).min if dtype == torch.float32 else -math.inf, dtype)
 
 
 def _causal_mask(query: Value, key: Value) -> Value:

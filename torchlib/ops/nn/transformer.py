@@ -1,9 +1,11 @@
 """The fused ops behind the fast paths of `nn.MultiheadAttention` and `nn.TransformerEncoderLayer`."""
 
+import math
+
 import torch
 
 from torchlib.authoring import COMMON, TFloat, Value, aten, cast, op, reshape, torch_op
-from torchlib.ops.nn.attention import SWAP_HEADS, additive, merge_heads
+from torchlib.ops.nn.attention import SWAP_HEADS, merge_heads
 
 _KEY_PADDING = 1
 """The `mask_type` of a mask over (batch, keys). The others broadcast against the scores as they are."""
@@ -35,7 +37,7 @@ def aten_native_multi_head_attention(
     scores = (heads(query, 0) * depth**-0.5) @ heads(key, 1).mT
     if mask is not None:
         hidden = cast(mask[:, None, None] if mask_type == _KEY_PADDING else mask, torch.bool)
-        scores = scores + additive(~hidden, scores.dtype)
+        scores = scores + op.Where(hidden, cast(-math.inf, scores.dtype), 0)
     weights = op.Softmax(scores, axis=-1)
     output = aten.linear(merge_heads(weights @ heads(value, 2)), proj_weight, proj_bias)
     if not need_weights:

@@ -64,8 +64,10 @@ def _is_picture(x: Value, axes: Sequence[int]) -> bool:
     return 1 < sum(not is_static(size) for size in sizes) <= convolved_axes(x) and fixed <= _BLOCK
 
 
-def _by_sides(op_type: str, x: Value, axes: Sequence[int], keepdims: int) -> Value:
-    return native(op_type, native(op_type, x, axes[-1:]), axes, keepdims=keepdims)
+def _last_axis_first(op_type: str, x: Value, axes: Sequence[int], keepdims: int) -> Value:
+    """The stages differ in `keepdims`, or OpenVINO would merge them again."""
+    result = native(op_type, native(op_type, x, axes[-1:]), axes, keepdims=0)
+    return op.Unsqueeze(result, axes) if keepdims else result
 
 
 def _staged_sum(x: Value, axes: Sequence[int], keepdims: int) -> Value:
@@ -74,8 +76,7 @@ def _staged_sum(x: Value, axes: Sequence[int], keepdims: int) -> Value:
     if known(math.prod(x.shape[first : axes[-1] + 1]) <= _BLOCK):
         total = native("ReduceSum", x, list(range(first, axes[-1] + 1)), keepdims=0)
     else:
-        partial = native("ReduceSum", _in_blocks(x, first, axes[-1]), [first + 1], keepdims=0)
-        total = native("ReduceSum", partial, [first], keepdims=0)
+        total = _last_axis_first("ReduceSum", _in_blocks(x, first, axes[-1]), [first, first + 1], 0)
     if earlier := [axis for axis in axes if axis < first]:
         total = strict("ReduceSum", total, earlier, keepdims=0)
     return op.Unsqueeze(total, axes) if keepdims else total
@@ -100,7 +101,7 @@ def _in_two_stages(op_type: str, x: Value, axes: Value, keepdims: int = 1) -> Va
     if is_short:
         total = native("ReduceSum", wide, axes, keepdims=keepdims)
     elif _is_picture(x, listed):
-        return cast(_by_sides(op_type, wide, listed, keepdims), x.dtype)
+        return cast(_last_axis_first(op_type, wide, listed, keepdims), x.dtype)
     elif is_cast_from_bool(x) and x.dtype == torch.float32:
         total = cast(op.ReduceSum(cast(x, torch.int64), axes, keepdims=keepdims), x.dtype)
     else:
