@@ -2,18 +2,26 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 READY := .venv/.ready
+OLDEST := .venv/oldest-onnxruntime
+WEB := .venv/onnxruntime-web
 
-.PHONY: bench fuzz nightly demo test lint
+.PHONY: bench fuzz nightly portability demo test lint
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[dev]"
 	touch $@
 
+$(OLDEST): | $(READY)
+	$(BIN)/pip install --quiet --no-deps --target $@ onnxruntime==1.22.0
+
+$(WEB): | $(READY)
+	npm install --silent --ignore-scripts --prefix $@ onnxruntime-web
+
 demo: $(READY)
 	$(BIN)/python examples/demo.py
 
-test: $(READY)
+test: $(READY) $(OLDEST)
 	$(BIN)/python -m pytest -n 2 $(ARGS)
 
 # The results already in REPORT, if any, are the baseline.
@@ -21,11 +29,14 @@ REPORT ?= build/nightly
 nightly: $(READY)
 	$(BIN)/python -m torchlib.testing $(if $(findstring --mode,$(ARGS)),,--mode static dynamic extreme) \
 		--report $(REPORT) $(addprefix --baseline ,$(wildcard $(REPORT)/results.json)) --fail-on regression $(ARGS)
-	$(if $(ARGS),,$(MAKE) fuzz)
+	$(if $(ARGS),,$(MAKE) fuzz portability)
 
 # Other programs each day. A failure prints its seed.
 fuzz: $(READY)
 	$(BIN)/python -m torchlib.testing.fuzzing --seed $$(date +%Y%m%d)00000 --count 20000 $(ARGS)
+
+portability: $(READY) $(OLDEST) $(WEB)
+	$(BIN)/python -m tests.portability $(ARGS)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -46,6 +46,19 @@ jobs:
           versions: ${{ matrix.versions }}
       - run: python -m torchlib.testing.fuzzing --seed "$(date +%Y%m%d)00000" --count 20000
 
+  portability:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 22
+      - run: make portability
+
   report:
     needs: sweep
     if: ${{ !cancelled() }}

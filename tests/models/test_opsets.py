@@ -1,7 +1,6 @@
-"""BERT, a Llama-style decoder and a ResNet at each opset, and in a second runtime."""
+"""BERT, a Llama-style decoder and a ResNet at each opset."""
 
 import functools
-import sys
 
 import onnx
 import pytest
@@ -59,22 +58,6 @@ def test_each_opset_is_emitted_directly(name, opset):
         assert ({"Attention", "RMSNormalization", "RotaryEmbedding"} <= set(op_types(program))) == (
             opset >= 23
         )
-
-
-@pytest.mark.parametrize("name", MODELS)
-def test_openvino_agrees(name, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "openvino_telemetry", None)  # which would report the import to Intel
-    openvino = pytest.importorskip("openvino")
-    case, export = built(name)
-    export(f=tmp_path / "model.onnx")
-    compiled = openvino.Core().compile_model(
-        tmp_path / "model.onnx", "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
-    )
-    inputs = case.inputs(3, 11)
-    actual = compiled([x.numpy() for x in pytree.tree_leaves(inputs)]).to_tuple()
-    torch.testing.assert_close(
-        tuple(map(torch.from_numpy, actual)), expected(case, inputs), rtol=1e-4, atol=1e-4
-    )
 
 
 def test_a_decoder_starts_from_an_empty_cache():

@@ -86,6 +86,23 @@ def test_float_remainders_are_exact(largest):
     assert_identical(lambda x, y: (x % 0.3, x % -2, x % y, x % (y * inf), y % (x + 9)), x, y)
 
 
+@pytest.mark.parametrize("divisor", [0.3, 0.1, 7.0, 1e-9, 1.0, 8.0])
+def test_floored_quotients_next_to_whole_numbers_are_exact(divisor):
+    multiples = torch.cat([torch.arange(3000.0), torch.randint(2**21, (3000,))]) * divisor
+    x = torch.cat(
+        [multiples, multiples.nextafter(T(inf)), multiples.nextafter(T(-inf)), T([inf, nan, 1e-45])]
+    )
+    assert_identical(lambda x: (x // divisor, x % divisor), torch.cat([x, -x]))
+
+
+def test_logarithms_are_whole_at_powers_and_only_there():
+    powers = 2.0 ** torch.arange(-149.0, 128)
+    x = torch.cat([powers, torch.arange(1.0, 2**19 + 9), T([0, inf, -1, nan, 3e38])])
+    assert_identical(
+        lambda x, y: (x.log2().floor(), x.log2().ceil(), y.log10()), x, 10.0 ** torch.arange(-30.0, 31)
+    )
+
+
 def test_atan2_in_every_quadrant():
     values = T([0.0, -0.0, 1e-30, 1, -2, 3e38, inf, -inf, nan])
     assert_matches(torch.atan2, (values[:, None], values), tolerance=3e-7)

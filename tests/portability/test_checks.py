@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.helpers import Function, export
+from tests.helpers import Function, assert_matches, export
 from tests.portability import runtimes
 
 R = torch.randn
@@ -37,3 +37,11 @@ def test_a_check_fails_everywhere(name, runtime, is_optimised):
     runtimes.assert_runs_alike(runtime, program, Function(function), good)
     with pytest.raises(RuntimeError, match="check failed"):
         runtime(program.model_proto, [[x.numpy() for x in bad]])
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.bool, torch.uint8, torch.complex64])
+def test_an_input_of_any_dtype_carries_a_check(dtype):
+    square = lambda n: ((R(n, n) > 0).to(dtype),)
+    program = assert_matches(lambda x: x * 3, square(3), square(2), dynamic=[{0: "n", 1: "n"}])
+    with pytest.raises(Exception, match="one name"):
+        program(torch.ones(2, 3, dtype=dtype))

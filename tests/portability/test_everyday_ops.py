@@ -55,6 +55,13 @@ OPS = {
         *(x / x.size(2), x * x.size(3) ** -0.5, x / math.sqrt(x.size(3)), torch.arange(0.0, x.size(2))),
         *(torch.linspace(0, 1, x.size(2)), F.scaled_dot_product_attention(x, x, x), torch.hann_window(2000)),
     ),
+    "ratios": lambda x: (
+        x[:, :, : int(x.size(2) * 0.75)],
+        x[..., : math.ceil(x.size(3) / 3)],
+        F.interpolate(x, scale_factor=1.3),
+        torch.arange(0, 3000, 0.5),
+        x.sign(),
+    ),
     "scatters": lambda x: (
         x.index_add(0, (x[:, 0, 0, 0] > 0).long(), x),
         x.scatter_reduce(2, (x > 0).long(), x, "amax"),
@@ -150,3 +157,13 @@ def test_a_classifier_keeps_nan_from_any_pixel_through_a_plain_max_pool(conv, po
     one_nan_each = lambda n: (torch.ones(n * n, n * n).fill_diagonal_(math.nan).view(-1, 1, n, n),)
     for runtime in (runtimes.installed, runtimes.oldest):
         runtimes.assert_runs_alike(runtime, program, model, *map(one_nan_each, range(9, 21)))
+
+
+def test_ratios_of_sizes_round_as_python_does():
+    def f(x):
+        n, factors = x.size(0), (0.7, 1.3, 0.1, 0.35, 2 / 3, 1.1, 0.5)
+        return [
+            whole(y) for whole in (int, math.floor, math.ceil) for y in (n / 7, *(n * c for c in factors))
+        ]
+
+    assert_matches(f, *((torch.ones(n),) for n in range(5, 400)), dynamic=[{0: "n"}])

@@ -14,6 +14,7 @@ from tests.helpers import Function
 from tests.portability import runtimes
 from tests.portability.plainness import oddities
 from tests.portability.reproducers import export_reproducer
+from tools import workarounds
 from torchlib.targets.onnxruntime.workaround import OLDEST, WORKAROUNDS, Kind
 
 _TRIES = 40
@@ -76,3 +77,9 @@ def test_the_file_does_not_depend_on_the_installed_runtime(tmp_path):
     torch.manual_seed(0)
     torchlib.export(torch.nn.Linear(2, 2), (torch.ones(2),), tmp_path / "with.onnx", external_data=False)
     assert (tmp_path / "with.onnx").read_bytes() == (tmp_path / "without.onnx").read_bytes()
+
+
+def test_the_page_is_current():
+    assert workarounds.PAGE.read_text(encoding="utf-8") == workarounds.render(), (
+        "run python -m tools.workarounds"
+    )

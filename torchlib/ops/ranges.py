@@ -9,16 +9,20 @@ from torchlib.authoring import (
     TAny,
     TAny2,
     Value,
+    as_size,
     aten,
     cast,
     const,
     dtypes,
     iota,
+    known,
     op,
+    stored_iota,
     torch_op,
 )
 
 _OVERLOADS = ("", ".Tensor_Tensor", ".Tensor_Scalar", ".Scalar_Tensor")
+_LONGEST_STORED = 2**16
 _LINSPACE = tuple(f"aten::linspace{overload}" for overload in _OVERLOADS)
 
 
@@ -114,4 +118,8 @@ def prims_iota(length: Size, start: Size, step: Size, dtype: torch.dtype) -> Val
 def _count_out(count: Scalar, start: Scalar, step: Scalar, dtype: torch.dtype) -> Value:
     """Range would add up its steps, and their rounding errors. For integers, the step is truncated first."""
     wide = torch.int64 if dtype in dtypes.INTS else torch.float64
-    return cast(cast(start, wide) + cast(step, wide) * cast(iota(cast(count, torch.int64)), wide), dtype)
+    length = as_size(cast(count, torch.int64))
+    index = (
+        stored_iota(length) if wide == torch.float64 and known(length <= _LONGEST_STORED) else iota(length)
+    )
+    return cast(cast(start, wide) + cast(step, wide) * cast(index, wide), dtype)

@@ -20,7 +20,11 @@ def check_at_an_input() -> None:
         return
     x = min(inputs, key=_example_size)
     root.nodes = [node for node in root.nodes if id(node.outputs[0]) in early]
-    checked = after_checks(x, checks)
+    shared, root.shared = (
+        root.shared,
+        {},
+    )  # a later Cast of `x` is about to read `checked`, so it cannot serve
+    checked, root.shared = after_checks(x, checks), shared
     for node in late:
         node.inputs = [checked if y is x else y for y in node.inputs]
     root.nodes += late

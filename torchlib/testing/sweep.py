@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+import onnxruntime
 from tqdm import tqdm
 
 from torchlib.testing import drawing
@@ -23,9 +24,8 @@ def sweep(
     pool: Pool, tasks: Sequence[Task], settings: Settings, journal: Path | None = None, progress: bool = False
 ) -> Run:
     """With a `journal`, each pair is saved as it finishes, and an interrupted run resumes from there."""
-    versions = {
-        name: importlib.metadata.version(name) for name in ("torch", "onnx", "onnxruntime", "onnxscript")
-    }
+    versions = {name: importlib.metadata.version(name) for name in ("torch", "onnx", "onnxscript")}
+    versions["onnxruntime"] = onnxruntime.__version__  # whichever of its distributions is installed
     header = json.dumps([asdict(settings), versions])
     results = _resume(journal, header) if journal else {}
     pending = [task for task in tasks if task.pair not in results]

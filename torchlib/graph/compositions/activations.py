@@ -7,7 +7,7 @@ import torch
 from torchlib.graph.context import op
 from torchlib.graph.legalise import composition
 from torchlib.graph.numerics import expm1, softplus_tail
-from torchlib.graph.tensors import native
+from torchlib.graph.tensors import native, select
 from torchlib.graph.value import Value
 
 
@@ -35,7 +35,7 @@ def mish(x: Value) -> Value:
 
 @composition("PRelu")
 def prelu(x: Value, slope: Value) -> Value:
-    return op.Where(x > 0, x, x * slope)
+    return select(x > 0, x, x * slope)
 
 
 @composition("Relu")

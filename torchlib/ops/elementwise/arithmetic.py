@@ -73,7 +73,7 @@ def aten_lerp(self: TInexact, end: TInexact, weight: TInexact) -> TInexact:
 @torch_op(with_prim("sign"))
 def aten_sign(self: TOrdered) -> TOrdered:
     """Sign would keep NaN, which is 0 here."""
-    return op.CastLike(op.Cast(self > 0, to=torch.int8) - op.Cast(self < 0, to=torch.int8), self)
+    return op.CastLike(op.Cast(self > 0, to=torch.int32) - op.Cast(self < 0, to=torch.int32), self)
 
 
 @torch_op("aten::deg2rad", promote=TO_FLOAT)

@@ -1,5 +1,7 @@
 """True, truncated and floored division, and their remainders."""
 
+import itertools
+
 import numpy as np
 import torch
 
@@ -31,7 +33,7 @@ _TRUE = ("aten::div.Tensor", "aten::div.Scalar", "aten::true_divide.Tensor", "at
 _WITH_MODE = ("aten::div.Tensor_mode", "aten::div.Scalar_mode")
 _FLOORED = ("aten::floor_divide", "aten::floor_divide.Scalar")
 _POWERS_OF_TWO = {2.0**n for n in range(24)}
-_TINY = 2.0**-100
+_TINY = 2.0**-60
 _REMAINDER = (*with_scalar_and_prim("remainder"), "aten::remainder.Scalar_Tensor")
 
 
@@ -78,6 +80,20 @@ def _is_whole_power_of_two(x: Value) -> bool:
     )
 
 
+def _halves(x: Value) -> tuple[Value, Value]:
+    """Two parts of a float32, with 12 bits each, so that a product of parts is exact (Veltkamp's split)."""
+    spread = x * (2**12 + 1)
+    high = spread - (spread - x)
+    return high, x - high
+
+
+def _less_product(x: Value, a: Value, b: Value) -> Value:
+    """`x - a * b`, with the right sign however nearly they cancel."""
+    for left, right in itertools.product(_halves(a), _halves(b)):
+        x = x - left * right
+    return x
+
+
 def _overshoots(remainder: Value, divisor: Value) -> Value:
     """Whether a truncated quotient lies above the floored one."""
     return (remainder != 0) & op.Xor(divisor < 0, remainder < 0)
@@ -90,6 +106,13 @@ def aten_div_floor_float(self: TFloat, other: TFloat) -> TFloat:
     if _is_whole_power_of_two(other):
         # The quotient is exact, unless it underflows: -1e-45 // 2 is -1. An infinity gives NaN.
         return op.Floor((self + op.Clip(self, -_TINY, 0) * other) / other) - (self - self)
+    if (
+        self.dtype == torch.float32
+        and other.const is not None
+        and np.all((other.const > _TINY) & (other.const < 1 / _TINY))
+    ):
+        floor = op.Floor(self / other)
+        return floor - indicator(_less_product(self, floor, other) < 0, self) - (self - self)
     remainder = op.Mod(self, other, fmod=1)
     quotient = (self - remainder) / other - indicator(_overshoots(remainder, other), self)
     floor = op.Floor(quotient)

@@ -24,7 +24,7 @@ def _unequal_to_itself(x: Value) -> Value:
 
 @workaround(Kind.MISSING, "IsInf", dtypes=dtypes.WIDE_FLOATS, reproducer=lambda: (torch.isinf, torch.ones(2)))
 def _equal_to_infinity(x: Value, **signs: int) -> Value | None:
-    """WebGPU and CoreML lack it."""
+    """WebGPU does not list it."""
     return None if signs else op.Abs(x) == math.inf
 
 

@@ -117,17 +117,20 @@ def _where_as_given(condition: Value, a: Value, b: Value) -> Value:
 
 
 def _by_rows(condition: Value, a: Value, b: Value, shape: Sequence[Any]) -> Value | None:
-    """Gather copies rows, given a flag for each, and operands that have every row or just one."""
+    """Gather copies whole rows, if the condition is the same along the last axes."""
     aligned = lambda x: [*[1] * (len(shape) - x.rank), *x.shape]
-    flags = aligned(condition)
-    depth = max((at + 1 for at, size in enumerate(flags) if not same_size(size, 1)), default=0)
-    outer, inner = shape[:depth], shape[depth:]
-    is_single = lambda x: same_dims(aligned(x)[:depth], [1] * depth)
-    fits = lambda x: is_single(x) or same_dims(aligned(x)[:depth], outer)
-    if not (inner and same_dims(flags[:depth], outer) and fits(a) and fits(b)):
+    depth = max((at + 1 for at, size in enumerate(aligned(condition)) if not same_size(size, 1)), default=0)
+    outer, inner, count = shape[:depth], shape[depth:], math.prod(shape[:depth])
+    if not inner:
         return None
-    count = math.prod(outer)
-    first, second = (reshape(op.Expand(x, inner), [1 if is_single(x) else count, *inner]) for x in (a, b))
-    own = lambda x: 0 if is_single(x) else iota(count)
-    index = op.Where(reshape(condition, [count]), own(a), own(b) + first.size(0))
+
+    def as_rows(x: Value) -> tuple[Value, Any]:
+        """Its rows, and which of them belongs to each flag."""
+        if same_dims(aligned(x)[:depth], [1] * depth):
+            return reshape(op.Expand(x, inner), [1, *inner]), 0
+        return reshape(op.Expand(x, shape), [count, *inner]), iota(count)
+
+    (first, in_first), (second, in_second) = as_rows(a), as_rows(b)
+    flags = reshape(op.Expand(condition, [*outer, *[1] * len(inner)]), [count])
+    index = op.Where(flags, in_first, in_second + first.size(0))
     return reshape(op.Gather(op.Concat(first, second, axis=0), index), shape)

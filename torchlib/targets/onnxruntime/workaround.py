@@ -1,4 +1,4 @@
-"""The record of one way round a fault of ONNX Runtime. The tests and docs/runtimes.md are made from these."""
+"""The record of one way round a fault of ONNX Runtime. Tests and docs/workarounds.md are made from these."""
 
 import dataclasses
 import enum

@@ -66,15 +66,10 @@ def axes_of(x: Value, output_size: Sizes | None, scales: Sequence[Any] | None) -
         scales = [None if scale is None or known(scale <= 0) else scale for scale in scales or ()]
         return list(map(Axis, x.shape[2:], output_size, scales or [None] * len(output_size)))
     scales = [float(scale) if is_static(scale) else cast(scale, torch.float64) for scale in scales or ()]
-    return [Axis(size, _scaled(size, scale), scale, True) for size, scale in zip(x.shape[2:], scales)]
-
-
-def _scaled(size: Any, scale: Any) -> Any:
-    """PyTorch multiplies in float64. By a factor such as 2 or 0.75 that is exact, and integers can do it."""
-    if is_static(scale) and (scale * 1024).is_integer():
-        above, below = scale.as_integer_ratio()
-        return size * above // below
-    return as_size(cast(cast(size, torch.float64) * scale, torch.int64))
+    return [
+        Axis(size, as_size(cast(cast(size, torch.float64) * scale, torch.int64)), scale, True)
+        for size, scale in zip(x.shape[2:], scales)
+    ]
 
 
 def resize(x: Value, axes: Sequence[Axis], align_corners: bool = False, **options: Any) -> Value | None:
