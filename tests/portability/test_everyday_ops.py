@@ -162,8 +162,6 @@ def test_a_classifier_keeps_nan_from_any_pixel_through_a_plain_max_pool(conv, po
 def test_ratios_of_sizes_round_as_python_does():
     def f(x):
         n, factors = x.size(0), (0.7, 1.3, 0.1, 0.35, 2 / 3, 1.1, 0.5)
-        return [
-            whole(y) for whole in (int, math.floor, math.ceil) for y in (n / 7, *(n * c for c in factors))
-        ]
+        return [(int(y), math.floor(y), math.ceil(y)) for y in (n / 7, *(n * c for c in factors))]
 
     assert_matches(f, *((torch.ones(n),) for n in range(5, 400)), dynamic=[{0: "n"}])

@@ -131,4 +131,5 @@ def aten_exponential(self: TFloat, lambd: float = 1.0) -> TFloat:
 @torch_op("aten::cauchy", trace_only=True)
 def aten_cauchy(self: TFloat, median: float = 0.0, sigma: float = 1.0) -> TFloat:
     angle = (uniform(self.shape, computed_in(self.dtype)) - 0.5) * math.pi
-    return cast(op.Sin(angle) / op.Cos(angle) * sigma + median, self.dtype)
+    # OpenVINO takes a constant less a random number for a constant, and adding 0 would be spelled so.
+    return cast(op.Sin(angle) / op.Cos(angle) * sigma - (0 - median), self.dtype)

@@ -32,7 +32,7 @@ def _alpha_dropout(x: Value, shape: Sizes, p: float) -> Value:
     if p in (0, 1):
         return x * (1 - p)
     gain, kept = 1 / math.sqrt((1 + p * _SELU_FLOOR**2) * (1 - p)), coin_flips(shape, 1 - p, x.dtype)
-    return x * (kept * gain) + (1 - p - kept) * (_SELU_FLOOR * gain)
+    return x * (kept * gain) + (kept - (1 - p)) * -(_SELU_FLOOR * gain)
 
 
 @torch_op("aten::dropout", when={"train": True}, trace_only=True)

@@ -9,9 +9,12 @@ import torch
 from torchlib.graph import dtypes
 from torchlib.graph.compositions import older_opsets
 from torchlib.graph.context import builder, op
+from torchlib.graph.provenance import convolved_axes
 from torchlib.graph.tensors import cast
 from torchlib.graph.value import Value
 from torchlib.targets.onnxruntime.workaround import Kind, workaround
+
+F = torch.nn.functional
 
 _ROUNDED_ONCE = {"Add", "Sub", "Mul", "Div", "Sqrt", "Reciprocal", "Neg", "Pow"}
 
@@ -44,8 +47,9 @@ def _counting_flags(op_type: str, x: Value, *axes: Value, **options: int) -> Val
 workaround(
     Kind.MISSING,
     "Resize",
-    fault="Some providers, and the quantisers' shape inference, take no notice of `axes`.",
-    reproducer=lambda: (lambda x: torch.nn.functional.interpolate(x, scale_factor=2), torch.ones(1, 1, 2, 2)),
+    spares=lambda node: not convolved_axes(node.inputs[0]),
+    fault="The quantisers' shape inference and the blocked layout, which matter in a CNN, do not know `axes`.",
+    reproducer=lambda: (lambda x: F.interpolate(F.conv2d(x, x), scale_factor=2), torch.ones(1, 1, 2, 2)),
 )(older_opsets.resize_all_axes)
 
 
