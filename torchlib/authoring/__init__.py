@@ -50,7 +50,7 @@ from torchlib.graph.numerics import (
     trunc,
     unit,
 )
-from torchlib.graph.provenance import is_feature_map
+from torchlib.graph.provenance import convolved_axes, is_feature_map
 from torchlib.graph.scanning import Combine, doubling, lanes, scan, scan_in_order
 from torchlib.graph.summation import mean_over, sum_over
 from torchlib.graph.tensors import (
@@ -136,6 +136,7 @@ __all__ = [
     "cast",
     "cast_like",
     "const",
+    "convolved_axes",
     "copysign",
     "doubling",
     "dtypes",

@@ -103,6 +103,6 @@ def _divide(a: Value, b: Value) -> Value:
 def _modulus(z: Value) -> Value:
     """Real, and scaled so that the squares cannot overflow."""
     a, b = op.Abs(z.real), op.Abs(z.imag)
-    major, minor = op.Max(a, b), op.Min(a, b)
-    ratio = op.Where(major == 0, 0, minor / major)
+    major, minor, limits = op.Max(a, b), op.Min(a, b), torch.finfo(a.dtype)
+    ratio = minor / op.Max(major, limits.smallest_normal * limits.eps)
     return op.Where(op.IsInf(z), math.inf, major * op.Sqrt(1 + ratio * ratio))

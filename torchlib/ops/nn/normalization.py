@@ -14,7 +14,9 @@ from torchlib.authoring import (
     at_least,
     aten,
     cast,
+    convolved_axes,
     full,
+    is_static,
     known,
     moments,
     op,
@@ -84,15 +86,18 @@ def aten_group_norm(
     affine = _channel_affine(input, weight, bias)
     if input.rank > 2 and known(input.size(1) == num_groups):
         return op.InstanceNormalization(input, *affine, epsilon=eps)
-    # Up to the five axes that runtimes allow, the spatial ones stay apart: a long sum can go by sides.
+    standardise = lambda x: op.InstanceNormalization(x, *_channel_affine(x, None, None), epsilon=eps)
     batch, channels, *sides = input.shape
-    groups = (
-        reshape(input, [batch, num_groups, channels // num_groups, *sides])
-        if input.rank < 5
-        else _groups(input, num_groups)
-    )
-    standard = op.InstanceNormalization(groups, *_channel_affine(groups, None, None), epsilon=eps)
-    standard = reshape(standard, input.shape)
+    if input.rank > 4:  # runtimes allow five axes
+        standard = reshape(standardise(_groups(input, num_groups)), input.shape)
+    elif convolved_axes(input) and is_static(channels):  # no side is empty, so the shapes can be constants
+        with_channels = lambda x, count: op.Reshape(x, [-1, count, *[0] * len(sides)])
+        groups = op.Unsqueeze(with_channels(input, channels // num_groups), [1])
+        standard = with_channels(op.Squeeze(standardise(groups), [1]), channels)
+    else:
+        standard = reshape(
+            standardise(reshape(input, [batch, num_groups, channels // num_groups, *sides])), input.shape
+        )
     if weight is None and bias is None:
         return standard
     ones, zeros = _channel_affine(input, None, None)

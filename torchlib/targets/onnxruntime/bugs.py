@@ -156,6 +156,7 @@ def _in_a_dtype_that_reduces(
 @workaround(
     Kind.WRONG,
     "Pad",
+    dynamic_axis=0,
     reproducer=lambda: (lambda x: F.pad(x, (1, 1), "circular"), torch.ones(0, 2, 3)),
 )
 def _joining_the_ends(x: Value, pads: Value, _: Any = None, axes: Any = None, mode: str = "constant") -> Any:
@@ -185,6 +186,7 @@ def _step_of_an_empty_batch(x: torch.Tensor, weight: torch.Tensor) -> torch.Tens
     Kind.WRONG,
     *("LSTM", "GRU", "RNN"),
     takes_op_type=True,
+    dynamic_axis=1,
     reproducer=lambda: (_step_of_an_empty_batch, torch.ones(2, 0, 1), torch.ones(3, 1)),
 )
 def _with_one_sequence_at_least(op_type: str, x: Value, *inputs: Any, **options: Any) -> Any:

@@ -185,7 +185,7 @@ def _without_an_integer_reciprocal(a: Value, b: Value) -> Value | None:
 @workaround(
     Kind.WRONG,
     "Gather",
-    dynamic=True,
+    dynamic_axis=0,
     reproducer=lambda: (lambda x: x[torch.arange(-1, x.size(0) - 1)], torch.eye(4)),
 )
 def _unlike_a_slice(x: Value, index: Value, axis: int = 0) -> Value | None:
@@ -196,7 +196,12 @@ def _unlike_a_slice(x: Value, index: Value, axis: int = 0) -> Value | None:
     return op.Gather(x, -op.Range(*(-bound for bound in counted.inputs)), axis=axis)
 
 
-@workaround(Kind.WRONG, "Expand", reproducer=lambda: (lambda x: (x + 1).expand(0, -1) * 2, torch.ones(1, 2)))
+@workaround(
+    Kind.WRONG,
+    "Expand",
+    dynamic_axis=1,
+    reproducer=lambda: (lambda x: (x + 1).expand(0, -1) * 2, torch.ones(1, 2)),
+)
 def _from_a_scalar_to_nothing(x: Value, shape: Value) -> Value | None:
     """ExpandElimination drops an Expand to a size of 0, as it does one to 1."""
     dims = broadcast_dims(x.dims, entries(shape))

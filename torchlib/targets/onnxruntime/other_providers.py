@@ -48,7 +48,7 @@ workaround(
     Kind.MISSING,
     "Resize",
     spares=lambda node: not convolved_axes(node.inputs[0]),
-    fault="The quantisers' shape inference and the blocked layout, which matter in a CNN, do not know `axes`.",
+    fault="The quantisers' shape inference and the blocked layout, which a CNN needs, do not know `axes`.",
     reproducer=lambda: (lambda x: F.interpolate(F.conv2d(x, x), scale_factor=2), torch.ones(1, 1, 2, 2)),
 )(older_opsets.resize_all_axes)
 
@@ -69,7 +69,7 @@ def _in_float32(x: Any) -> Value | None:
     Kind.MISSING,
     "Cast",
     dtypes=[torch.float64],
-    dynamic=True,
+    dynamic_axis=0,
     reproducer=lambda: (lambda x: x * x.size(0) ** -0.5, torch.ones(2)),
 )
 def _python_floats_in_float32(x: Value, to: torch.dtype, **_: Any) -> Value | None:

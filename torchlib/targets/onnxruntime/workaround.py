@@ -41,8 +41,8 @@ class Workaround:
     """Whether the fault does no harm at a node, going by those around it."""
     opset: int | None = None
     """The one in which to export the reproducer, if not the default."""
-    dynamic: bool = False
-    """Whether the reproducer's sizes have to be dynamic."""
+    dynamic_axis: int | None = None
+    """Of the reproducer's first argument, if it needs one."""
     takes_op_type: bool = False
     """Whether `replace` gets the node's op before its inputs."""
 
