@@ -165,3 +165,11 @@ def test_ratios_of_sizes_round_as_python_does():
         return [(int(y), math.floor(y), math.ceil(y)) for y in (n / 7, *(n * c for c in factors))]
 
     assert_matches(f, *((torch.ones(n),) for n in range(5, 400)), dynamic=[{0: "n"}])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int64, torch.bfloat16])
+def test_empty_results_keep_their_shape(dtype):
+    f, args = lambda x: (x * 2, x.new_zeros(2, 0), x.sort(0)[1], x.sum(0)), (torch.ones(0, 3, dtype=dtype),)
+    program = assert_matches(f, args)
+    if dtype != torch.bfloat16:  # which NumPy cannot hand over
+        runtimes.assert_runs_alike(runtimes.openvino, program, Function(f), args)

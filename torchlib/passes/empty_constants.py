@@ -13,10 +13,12 @@ from torchlib.graph.value import Node, Scope, Value
 
 
 def expand_empty_constants() -> None:
-    root = builder().root
+    root, runs = builder().root, builder().target.dtypes("Expand", builder().opset) or {}
 
     @functools.cache
     def made(x: Value) -> Value:
+        if x.dtype not in runs["T"]:
+            return x
         empty = builder().bare("Expand", [const(0, x.dtype), const(x.shape)], x.dtype, x.dims)
         root.nodes.insert(0, root.nodes.pop())
         return empty
