@@ -45,3 +45,14 @@ def test_an_input_of_any_dtype_carries_a_check(dtype):
     program = assert_matches(lambda x: x * 3, square(3), square(2), dynamic=[{0: "n", 1: "n"}])
     with pytest.raises(Exception, match="one name"):
         program(torch.ones(2, 3, dtype=dtype))
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_check_survives_an_empty_output(count):
+    def f(x):
+        assert x.shape[0] < 5
+        return (x.new_zeros(0, 2), x.new_ones(1))[:count]
+
+    program = assert_matches(f, (R(3),), dynamic=[{0: "n"}])
+    with pytest.raises(Exception, match="check failed"):
+        program(R(7))

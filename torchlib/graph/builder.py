@@ -19,7 +19,7 @@ from torchlib.graph.rewrites import REWRITES
 from torchlib.graph.rewrites.shapes import track_elements
 from torchlib.graph.signatures import bind, output_count, signature
 from torchlib.graph.target import Target
-from torchlib.graph.value import Care, Complex, Dims, Node, Scope, Value
+from torchlib.graph.value import Care, Complex, Dims, Node, Scope, Value, has_no_elements
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 
@@ -125,7 +125,7 @@ class Builder:
         result = legalise(op_type, inputs, attributes, care)
         if result is None:
             types = infer(op_type, inputs, attributes, output_count(op_type, inputs, attributes))
-            if len(types) == 1 and op_type != "Split" and _has_no_elements(types[0]):
+            if len(types) == 1 and op_type != "Split" and _is_empty(types[0]):
                 return self.const(np.empty(types[0].dims), types[0].dtype)  # type: ignore[arg-type]
             outputs = self.append(Node(op_type, inputs, attributes, care=care), types)
             track_elements(outputs[0])
@@ -178,10 +178,9 @@ class Builder:
         return sizes.define_size(size, formula)
 
 
-def _has_no_elements(result: Type) -> bool:
+def _is_empty(result: Type) -> bool:
     """There is then nothing to compute, and many kernels would fail."""
-    dims = () if result.is_sequence or result.dtype is None else result.dims or ()
-    return all(type(size) is int for size in dims) and 0 in dims
+    return not result.is_sequence and result.dtype is not None and has_no_elements(result.dims)
 
 
 def _check_agreement(op_type: str, inputs: Sequence[Any]) -> None:

@@ -12,7 +12,7 @@ from torchlib.graph.inference import Type
 from torchlib.graph.provenance import source
 from torchlib.graph.sizes import name_size, spell
 from torchlib.graph.tensors import cast, const, is_static, known, reshape
-from torchlib.graph.value import Complex, Dims, Node, Scope, Value, count_uses, same_size
+from torchlib.graph.value import Complex, Dims, Node, Scope, Value, count_uses, has_no_elements, same_size
 
 CHECK_FAILED = "torchlib check failed"
 
@@ -45,8 +45,11 @@ def condition_of(check: Value) -> Value | None:
 
 def after_checks(x: Value, checks: Sequence[Value]) -> Value:
     """The same tensor, less the 0 that the checks give. No optimiser can then do without them."""
-    zero = cast(functools.reduce(operator.add, checks), x.dtype)
-    checked = x ^ zero if x.dtype == torch.bool else x - zero
+    zero = functools.reduce(operator.add, checks)
+    if has_no_elements(x.dims):  # it has no element to depend on them, so its shape does
+        checked = op.Expand(const(0, x.dtype), op.Shape(x) + zero)
+    else:
+        checked = x ^ cast(zero, x.dtype) if x.dtype == torch.bool else x - cast(zero, x.dtype)
     checked.dims, checked.declared_dims = x.dims, x.declared_dims
     return checked
 
@@ -58,7 +61,8 @@ def close_scope(outputs: Sequence[Value]) -> None:
     uses = count_uses(scope) if scope.checks else {}
     scope.checks = [check for check in scope.checks if id(check) not in uses]
     if scope.checks and outputs:
-        scope.outputs[0] = after_checks(outputs[0], scope.checks)
+        at = next((at for at, y in enumerate(outputs) if not has_no_elements(y.dims)), 0)
+        scope.outputs[at] = after_checks(outputs[at], scope.checks)
 
 
 def branch(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:

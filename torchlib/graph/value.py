@@ -353,3 +353,8 @@ def same_dims(a: Sequence[Any] | None, b: Sequence[Any] | None) -> bool:
 def entries(sizes: Value) -> tuple[Any, ...] | None:
     """The sizes in a 1-d tensor, where they are known one by one."""
     return tuple(sizes.const.reshape(-1).tolist()) if sizes.const is not None else sizes.elements
+
+
+def has_no_elements(dims: Dims | None) -> bool:
+    """Whether a shape is static and empty."""
+    return dims is not None and all(type(size) is int for size in dims) and 0 in dims
