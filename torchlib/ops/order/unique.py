@@ -12,6 +12,7 @@ from torchlib.authoring import (
     const,
     dtypes,
     iota,
+    known,
     lanes,
     move_axis,
     op,
@@ -101,6 +102,8 @@ def aten_unique_dim(
 ) -> tuple[TOrdered, Value, Value]:
     """With a `dim`, PyTorch's CPU kernels return the inverse and the counts unasked."""
     axis = dim % self.rank
+    if known(self.size(axis) == 0):  # on which OpenVINO's Unique crashes
+        return self, const([], torch.int64), const([], torch.int64)
     rows = _slices(self, axis)
     keys = reshape(_distinct(flatten(rows)).inverse, rows.shape) if self.dtype in dtypes.FLOATS else rows
     _, firsts, inverse, counts = op.Unique(cast(keys, torch.int64), axis=0)
