@@ -123,8 +123,14 @@ def _ragged(table: _Table, indices: Value, factors: Value | None, starts: Value,
     edges = op.Concat(starts, (starts + sizes)[-1:], axis=0)
     marks = full([indices.size(0) + 1], 0, torch.int64)
     marks = op.ScatterElements(marks, edges, full(edges.shape, 1, torch.int64), reduction="add")
-    bags = op.CumSum(marks, 0)[:-1, None]
-    rows = table.rows(indices) * (1 if factors is None else cast(factors, table.dtype)[:, None])
+    numbers = op.CumSum(marks, 0)[:-1]
+    bags, is_used = (
+        numbers[:, None],
+        (numbers > 0) & (numbers <= sizes.size(0)),
+    )  # else it may be out of range
+    rows = table.rows(indices * cast(is_used, indices.dtype)) * (
+        1 if factors is None else cast(factors, table.dtype)[:, None]
+    )
     totals = full([sizes.size(0) + 2, table.weight.size(1)], -math.inf if table.is_max else 0, table.dtype)
     if not table.is_max:
         return op.ScatterND(totals, bags, rows, reduction="add")[1:-1]
