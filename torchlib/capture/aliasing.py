@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import types
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -58,6 +59,12 @@ class Cell:
     has_views = False
     is_given = False
     """Whether it is an input, or a tensor that the model holds."""
+    aliases: Mapping["Cell", Any] = types.MappingProxyType({})
+    """The cells whose memory this is for some inputs, each with the site of the branch or loop that decides."""
+    stale: Any = None
+    """Such a site, once one of `aliases` has been written to. It must not be read from then on."""
+    unknown_layout: Any = None
+    """The site of a branch or a loop on which the order of its elements in memory depends."""
 
     def __init__(self, value: Any, example: Any, depends: int, is_row_major: bool = True) -> None:
         self.value, self.example, self.depends, self.is_row_major = value, example, depends, is_row_major
@@ -77,6 +84,13 @@ class Cell:
             yield cell
             cell = cell.parent
         yield cell
+
+
+def share_memory(cell: Cell, others: Iterable[Cell], site: Any) -> None:
+    """Note that `cell` may lie in the memory of any of `others`, or of their own aliases."""
+    cell.aliases = dict.fromkeys((each for other in others for each in (other, *other.aliases)), site)
+    for other in cell.aliases:
+        other.aliases = {**other.aliases, cell: site}
 
 
 @dataclasses.dataclass
@@ -130,7 +144,7 @@ class View(Cell):
     def __init__(self, value: Value, example: Any, parent: Cell, view: ViewOp) -> None:
         super().__init__(value, example, 0, parent.is_row_major and keeps_order(view.target))
         self.parent, self.view, self.base, self.version = parent, view, parent.base, parent.base.version
-        self.base.has_views = True
+        self.base.has_views, self.unknown_layout = True, parent.unknown_layout
 
     def read(self) -> Value:
         if self.version == self.base.version:
@@ -146,7 +160,11 @@ class View(Cell):
         new = self.view.scatter(old, value) if inverted is None else inverted
         self.parent.write(with_sizes_of(new, old))
         # Where elements overlap, here or further up, the view has to be taken again.
-        if inverted is not None and self.parent.version == self.base.version:
+        if (
+            inverted is not None
+            and self.parent.version == self.base.version
+            and builder().scope is self.scope
+        ):
             self.value, self.version = value, self.base.version
 
 

@@ -16,6 +16,7 @@ import torch
 from torchlib.authoring import aten, known, op, require, size_max, size_min
 from torchlib.authoring.overload import name_of
 from torchlib.capture.aliasing import Cell, View, base_name, is_reshape, plain
+from torchlib.capture.rewriting.sites import Misjudged
 from torchlib.errors import UnsupportedError
 from torchlib.graph.value import Value
 from torchlib.ops.shape.axes import inverse_order
@@ -46,6 +47,11 @@ def is_plain(cell: Cell) -> bool:
     )
 
 
+def _require_known(cell: Cell) -> None:
+    if cell.unknown_layout:
+        raise Misjudged(cell.unknown_layout, "it decides a memory layout that the model depends on")
+
+
 def _dense_strides(shape: Sequence[Any], order: Sequence[int]) -> list[Any]:
     later = lambda axis: order[order.index(axis) + 1 :]
     return [math.prod(shape[other] for other in later(axis)) for axis in range(len(shape))]
@@ -56,6 +62,7 @@ class Layout:
     fix: Fix
 
     def strides(self, cell: Cell) -> list[Any]:
+        _require_known(cell)
         shape, example = cell.value.shape, cell.example
         arguments = [each.view.args for each in cell.lineage() if isinstance(each, View)]
         if not _is_dynamic([*arguments, *(each.value.shape for each in cell.lineage())]):
@@ -148,6 +155,7 @@ class Layout:
         """Translate a strided op on `cell`, whose owner holds `owner`. `args` are those after the tensor."""
         names = ["src"] * (name not in READS) + ["size", "stride", "storage_offset"]
         named = {key: plain(given) for key, given in (dict(zip(names, args)) | dict(kwargs)).items()}
+        _require_known(cell)
         holder = owner_of(cell)
         if not holder.example.is_dense:
             raise UnsupportedError("it addresses the memory of a tensor that has gaps or overlaps")

@@ -31,9 +31,13 @@ class Origin(NamedTuple):
         return self.file and f"{self.file}:{self.line}: {linecache.getline(self.file, self.line).strip()}"
 
 
+def is_library(file: str) -> bool:
+    return file.startswith(_LIBRARY_FOLDERS)
+
+
 def users_line(frames: Iterable[tuple[str, int]]) -> tuple[str, int]:
     """The last file and line that belong to none of PyTorch, NumPy and torchlib."""
-    return next((f for f in reversed([*frames]) if not f[0].startswith(_LIBRARY_FOLDERS)), ("", 0))
+    return next((f for f in reversed([*frames]) if not is_library(f[0])), ("", 0))
 
 
 def asking_frame() -> FrameType:

@@ -88,10 +88,15 @@ class Replay:
                 settings.enter_context(torch.autocast("cpu", step.autocast))
             return step.target(*args, **kwargs)
 
-    def catch_up(self, steps: Sequence[Step]) -> None:
+    def catch_up(self, steps: Sequence[Step], sure: int) -> None:
+        """Steps after the first `sure` are in an arm that the example does not take, where they may fail."""
         with really_running():
             for step in steps[self.position :]:
-                self.bind(step.result, self.call(step))
+                if self.position < sure:
+                    self.bind(step.result, self.call(step))
+                elif not any(isinstance(x, Block) for x in step.args):  # a loop might never end
+                    with contextlib.suppress(Exception):
+                        self.bind(step.result, self.call(step))
                 self.position += 1
 
     def _run_block(self, block: Block, operands: Sequence[Any]) -> list[Any]:

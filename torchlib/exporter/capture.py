@@ -63,6 +63,8 @@ class Capture:
         """The model's own outputs, as it gave them."""
         self.changes: Callable[[], Iterable[Change]] = tuple
         """How the module's attributes differ from those that the trace began with."""
+        self.uncarried: list[Change] = []
+        """Those changes that are not the graph's state."""
         self._named: dict[tuple[Any, int], Value] = {}
         self._shapes: list[tuple[Value, Sequence[Any]]] = []
         """The inputs of dynamic size, each with the sizes that it is taken to have."""

@@ -2,9 +2,7 @@
 
 import copy
 import dataclasses
-import enum
 import operator
-import sys
 import types
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any
@@ -12,6 +10,7 @@ from typing import Any
 import torch
 
 from torchlib._torch import pytree
+from torchlib.capture.flow.heap import is_plain_object
 from torchlib.capture.tracer.numbers import SYMBOLIC
 
 Path = tuple[Any, ...]
@@ -24,15 +23,6 @@ class Name(str):
 
 class Attribute(Name):
     """A key into an object that is no ordinary container, such as a cache."""
-
-
-def is_plain_object(x: Any) -> bool:
-    """Whether it is there to hold attributes, unlike a function, a module or a lock."""
-    kind = type(x)
-    is_standard = kind.__module__.partition(".")[0] in sys.stdlib_module_names - {"__main__"}
-    if kind is types.SimpleNamespace:
-        return True
-    return not (is_standard or isinstance(x, (type, enum.Enum, torch.nn.Module, torch.Tensor, *SYMBOLIC)))
 
 
 def _attributes(x: Any) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import inspect
 import threading
 import weakref
@@ -11,10 +12,13 @@ from typing import Any
 import torch
 
 from torchlib._torch import associative_scan_as_op, untraced, unwrapped
+from torchlib.capture.blockers import CAPTURE, Blocker, refusal
 from torchlib.capture.origin import Locator
-from torchlib.capture.tracer import twins
+from torchlib.capture.rewriting.sites import Misjudged, NeedsRewriting
+from torchlib.capture.rewriting.swapping import Rewrites
 from torchlib.capture.tracer.functions import NeedsSizesInCpp
 from torchlib.capture.tracer.questions import Spelling
+from torchlib.capture.tracer.regions import Rewriting, find_escapes
 from torchlib.capture.tracer.symbolic import honouring_symbolic_methods
 from torchlib.errors import ExportError
 from torchlib.exporter import containers, later_calls, state
@@ -22,7 +26,10 @@ from torchlib.exporter.capture import Capture, Options
 from torchlib.exporter.containers import Name, Path
 from torchlib.exporter.dynamic_shapes import Axes
 from torchlib.exporter.interface import Interface
-from torchlib.exporter.snapshot import Change, Snapshot
+from torchlib.exporter.snapshot import Snapshot
+from torchlib.graph.subgraphs import prune
+
+MOST_TRACES = 200
 
 _LOCKS: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
@@ -34,7 +41,8 @@ class _Way:
     gives_cpp_sizes: bool = False
     has_generic_scan: bool = False
     spelling: Spelling = "example"
-    twinned: tuple[twins.Namespace, ...] | None = ()
+    rewriting: Rewriting | None = dataclasses.field(default_factory=Rewriting)
+    """None if no function may be rewritten."""
     state: frozenset[int] = frozenset()
     """The ids of the tensor attributes that are state."""
 
@@ -60,45 +68,80 @@ def in_mode(module: torch.nn.Module, is_training: bool | None) -> Iterator[None]
 def capture_module(
     module: torch.nn.Module, interface: Interface, dynamic: Mapping[Path, Axes], options: Options
 ) -> Capture:
-    uncarried: list[Change] = []
-
-    def call_once(capture: Capture, snapshot: Snapshot, call: later_calls.Call) -> None:
-        call(lambda x: x)
-        uncarried[:] = [
-            change for change in snapshot.changes() if id(change.before) not in capture.tracer.held
-        ]
-
-    def trace(way: _Way, script: later_calls.Script = call_once) -> tuple[Capture, _Way]:
-        try:
-            return _trace(module, interface, dynamic, options, way, script), way
-        except NeedsSizesInCpp as need:
-            way = dataclasses.replace(way, gives_cpp_sizes=True, has_generic_scan=need.is_in_generic_scan)
-        except twins.NeedsTwins as need:
-            way = dataclasses.replace(way, twinned=(*(way.twinned or ()), need.namespace))
-        except state.NewState as found:
-            way = dataclasses.replace(way, state=way.state | found.ids)
-        except ExportError:
-            with contextlib.suppress(ExportError):  # the model may need the plain number that a twin withheld
-                if way.twinned and script is call_once:
-                    return trace(dataclasses.replace(way, twinned=None))
-            raise
-        return trace(way, script)
-
-    def ignores_text() -> bool:
-        """A size has become text. Is the graph the same with another text?"""
-        with contextlib.suppress(ExportError):
-            return (
-                trace(dataclasses.replace(way, spelling="symbol"))[0].fingerprint() == capture.fingerprint()
-            )
-        return False
-
+    traces = _Traces(functools.partial(_trace, module, interface, dynamic, options))
     with honouring_symbolic_methods():
-        capture, way = trace(_Way())
-        if capture.tracer.questions.has_spelled and not ignores_text():
-            capture, way = trace(dataclasses.replace(way, spelling="fixed"))
-        if uncarried:
-            later_calls.check(uncarried, capture.fingerprint(), lambda script: trace(way, script))
-    return capture
+        try:
+            return traces.settled(_Way())
+        except ExportError:
+            for way in traces.fallbacks():
+                with contextlib.suppress(ExportError):
+                    return traces.settled(way)
+            raise
+
+
+def _call_once(capture: Capture, snapshot: Snapshot, call: later_calls.Call) -> None:
+    call(lambda x: x)
+    capture.uncarried = [
+        change for change in snapshot.changes() if id(change.before) not in capture.tracer.held
+    ]
+
+
+class _Traces:
+    """Those of one export."""
+
+    def __init__(self, trace: Callable[[_Way, later_calls.Script], Capture]) -> None:
+        self.trace, self.way, self.count, self.rewrites = trace, _Way(), 0, Rewrites()
+
+    def settled(self, way: _Way) -> Capture:
+        """A trace whose graph holds for every call."""
+        self.way = way
+        capture = self.complete()
+        if capture.tracer.questions.has_spelled and not self._ignores_text(capture):
+            self.way = dataclasses.replace(self.way, spelling="fixed")
+            capture = self.complete()
+        if capture.uncarried:
+            later_calls.check(capture.uncarried, capture.fingerprint(), self.complete)
+        return capture
+
+    def fallbacks(self) -> list[_Way]:
+        """A model may need the plain number that a rewritten function has withheld. It then gets a check."""
+        if not self.way.rewriting or not self.way.rewriting.codes:
+            return []
+        return [_Way(rewriting=Rewriting(self.way.rewriting.codes, keeps_sizes=False)), _Way(rewriting=None)]
+
+    def _ignores_text(self, capture: Capture) -> bool:
+        """A size has become text. Is the graph the same with another text?"""
+        way, self.way = self.way, dataclasses.replace(self.way, spelling="symbol")
+        try:
+            return self.complete().fingerprint() == capture.fingerprint()
+        except ExportError:
+            return False
+        finally:
+            self.way = way
+
+    def complete(self, script: later_calls.Script = _call_once) -> Capture:
+        """Trace until a trace reaches the end, each time in the way that the last has called for."""
+        while (count := self.count) < MOST_TRACES:
+            self.count, rewriting = count + 1, self.way.rewriting or Rewriting()
+            try:
+                with self.rewrites.of(rewriting.codes):
+                    return self.trace(self.way, script)
+            except NeedsSizesInCpp as need:
+                learned: Any = {"gives_cpp_sizes": True, "has_generic_scan": need.is_in_generic_scan}
+            except NeedsRewriting as need:
+                learned = {
+                    "rewriting": dataclasses.replace(rewriting, codes=rewriting.codes.union(need.codes))
+                }
+            except Misjudged as found:
+                reasons = {found.site.place: [*rewriting.misjudged.get(found.site.place, ()), found.reason]}
+                learned = {
+                    "rewriting": dataclasses.replace(rewriting, misjudged={**rewriting.misjudged, **reasons})
+                }
+            except state.NewState as new:
+                learned = {"state": self.way.state | new.ids}
+            self.way = dataclasses.replace(self.way, **learned)
+        reason = f"its Python asks about sizes or values in so many places that {MOST_TRACES} traces were not enough"
+        raise refusal([Blocker(CAPTURE, reason, "Make fewer dimensions dynamic, or export it in parts.")])
 
 
 def _trace(
@@ -113,14 +156,12 @@ def _trace(
     capture = Capture(interface, options, way.gives_cpp_sizes)
     capture.changes, tracer = snapshot.changes, capture.tracer
     tracer.locator, tracer.questions.spelling = Locator(snapshot.modules), way.spelling
-    tracer.questions.twinned = way.twinned
+    tracer.rewriting, tracer.may_rewrite = way.rewriting or Rewriting(), way.rewriting is not None
     tracer.names = {
         key: (name, is_weight or key in way.state) for key, (name, is_weight) in snapshot.tensors.items()
     }
     with capture.builder.active(), tracer.active(), contextlib.ExitStack() as cleanup:
         cleanup.callback(snapshot.restore)
-        if way.twinned:
-            cleanup.enter_context(twins.standing_in(way.twinned))
         if way.has_generic_scan:
             cleanup.enter_context(associative_scan_as_op())
         inputs = {
@@ -141,6 +182,10 @@ def _trace(
             )
             state.add_updated_inputs(capture, given, dict(containers.leaves(arguments)))
             state.add_model_state(capture, can_trace_again=True)
+            if tracer.sites:
+                find_escapes(capture.builder.root, [y for _, y in capture.outputs], tracer.sites)
 
         capture.run(lambda: script(capture, snapshot, call))
+        if tracer.sites and script is _call_once:
+            prune(capture.builder.root, [y for _, y in capture.outputs])
     return capture

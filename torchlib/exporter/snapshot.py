@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from torchlib._torch import inner_tensors, module_tables
-from torchlib.exporter.containers import is_plain_object
+from torchlib.capture.flow.heap import is_plain_object
 
 _DEEPEST = 4
 """How many containers deep to look below a module. An attribute may lead to a trainer and its data."""

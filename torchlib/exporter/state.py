@@ -27,7 +27,7 @@ def add_updated_inputs(capture: Capture, inputs: Mapping[Any, Any], now: Mapping
         replacement = now.get(path, x) if containers.is_in_object(path) else x
         if replacement is not x and torch.is_tensor(replacement):
             capture.add_updated_input(name, capture.value_of(replacement))
-        elif cell.version or cell.doubts:
+        elif cell.version or cell.doubts or cell.stale:
             with untraced():
                 capture.add_updated_input(name, capture.tracer.read(cell))
 
@@ -37,7 +37,9 @@ def add_model_state(capture: Capture, can_trace_again: bool = False) -> None:
     tracer = capture.tracer
     replaced = {id(change.before): change for change in capture.changes() if id(change.before) in tracer.held}
     changed = {
-        key: held for key, held in tracer.held.items() if key in replaced or held[1].version or held[1].doubts
+        key: (x, cell)
+        for key, (x, cell) in tracer.held.items()
+        if key in replaced or cell.version or cell.doubts or cell.stale
     }
     with untraced():
         after: dict[int, Any] = {key: tracer.read(cell) for key, (_, cell) in changed.items()}

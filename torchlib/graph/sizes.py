@@ -127,8 +127,8 @@ def assuming(known: Facts, condition: Value, outcome: bool = True) -> Facts:
     return learn[found[0]](found[1])
 
 
-def follows(known: Facts, condition: Value) -> bool:
-    kind, formula = relation(condition) or (None, Formula({}))
+def follows(known: Facts, condition: Value, outcome: bool = True) -> bool:
+    kind, formula = relation(condition, outcome) or (None, Formula({}))
     if kind == ">=":
         return known.is_negative(formula) is False
     return kind is not None and known.is_zero(formula) is (kind == "==")

@@ -1,6 +1,7 @@
 """The arguments of one call, as the translation needs them and as PyTorch does for the example."""
 
 import functools
+import math
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -10,6 +11,7 @@ from torchlib.authoring.overload import name_of
 from torchlib.authoring.registry import overloads_of
 from torchlib.authoring.types import Weak
 from torchlib.capture.aliasing import Cell, base_name
+from torchlib.capture.blockers import refusal
 from torchlib.capture.recording import Step
 from torchlib.capture.tracer import examples
 from torchlib.capture.tracer.examples import Example
@@ -40,7 +42,7 @@ class Call:
         self.numbers: list[Number] = []
         self.draws = examples.is_random(step.target, step.args, step.kwargs)
         self.depends: int = Depends.VALUES if self.draws else Depends.NOTHING
-        self.is_dynamic, self.is_row_major = False, True
+        self.is_dynamic, self.is_row_major, self.is_imagined = False, True, False
         self._fixed: dict[int, Any] = {}
 
     def read(self) -> None:
@@ -133,6 +135,12 @@ class Call:
         step, tracer = self.step, self.tracer
         if tracer.is_decomposing and values is not None:
             return _imagined(values)
+        if tracer.is_off_example():
+            if values is None:
+                raise refusal(tracer.blockers)
+            self.is_imagined = True
+            is_view = any(result.alias_info for result in schema_of(step.target).returns)
+            return _imagined(values, self.expected(math.inf), 0 if is_view else None)
         return examples.describe_results(tracer.run(step), tracer.real(self.tensors))
 
     def probe(self, x: torch.Tensor) -> Any:
@@ -148,16 +156,20 @@ class Call:
         return self.step.target(x, *map(plain, self.step.args[1:]), **self.step.kwargs)
 
 
-def _imagined(values: Any) -> Any:
-    """Inside a decomposition there are no real values, so the translation's word is taken."""
+def _imagined(values: Any, misfit: Any = None, source: int | None = None) -> Any:
+    """Where there are no real values, as inside a decomposition, the translation's word is taken.
+
+    `misfit` is what PyTorch gives for other sizes, which still tells whether a result is a view.
+    """
     if isinstance(values, list | tuple):
-        return [*map(_imagined, values)]
+        return [_imagined(value, misfit[0] if misfit else None, source) for value in values]
     if not isinstance(values, Value):
         return None
     for size in values.shape:
         if isinstance(size, Value) and size.hint is None:
             size.hint = UNKNOWN_SIZE
-    return Example.dense([getattr(size, "hint", size) for size in values.shape], values.dtype)
+    example = Example.dense([max(getattr(size, "hint", size), 0) for size in values.shape], values.dtype)
+    return example._replace(source=misfit.source if type(misfit) is Example else source)
 
 
 UNKNOWN_SIZE = 11

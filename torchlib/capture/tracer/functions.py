@@ -17,6 +17,7 @@ from torchlib._torch import (
 from torchlib.capture.tracer import control_flow
 from torchlib.capture.tracer.methods import HANDLERS, refuse_derivative
 from torchlib.capture.tracer.plain_numbers import PlainNumbers, plain_places
+from torchlib.capture.tracer.rows import Rows
 from torchlib.capture.tracer.tensor import Traced
 
 if TYPE_CHECKING:
@@ -53,6 +54,9 @@ class Functions(TorchFunctionMode):
             with self:
                 return control_flow.translate(self.tracer, function, args, kwargs)
         if not _PLAIN_KINDS.issuperset(kinds):  # a subclass has the first word
+            if any(issubclass(kind, Rows) for kind in kinds):
+                with self:
+                    return Rows.__torch_function__(function, kinds, args, kwargs)
             return self.call(function, args, kwargs)
         if handler := HANDLERS.get(function):
             with self:

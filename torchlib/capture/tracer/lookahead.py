@@ -197,16 +197,18 @@ def _is_same(a: Any, b: Any) -> bool:
     return a is b or (type(a) is type(b) and type(a) in (int, float, str) and repr(a) == repr(b))
 
 
-def only_raises(frame: FrameType, outcome: bool) -> bool:
-    """Whether that outcome of the test leads straight to a `raise`, which the function does not catch."""
+def only_raises(frame: FrameType, outcome: bool) -> str | None:
+    """The words of the message, if that outcome leads straight to a `raise` that the function does not catch."""
     try:
         arm = _arm(frame, True, outcome)
         while arm.stack and _is_test(arm.listed[arm.at]):
             arm.step()
     except (GiveUp, KeyError):
-        return False
+        return None
     ends = ("JUMP", "RETURN", "YIELD", "FOR_ITER", "RAISE_VARARGS")
     last = next(i for i in arm.listed[arm.at :] if any(word in i.opname for word in ends))
     handlers = dis.Bytecode(frame.f_code).exception_entries  # type: ignore[attr-defined]
     is_caught = any(h.start <= last.offset < h.end and not h.lasti for h in handlers)
-    return last.opname == "RAISE_VARARGS" and not is_caught
+    loaded = (i.argval for i in arm.listed[arm.at : arm.positions[last.offset]] if i.opname == "LOAD_CONST")
+    words = "...".join(text for text in loaded if isinstance(text, str))
+    return words if last.opname == "RAISE_VARARGS" and not is_caught else None

@@ -168,7 +168,7 @@ def _item(x: Tensor) -> Any:
     if is_in_transform() and not isinstance(x, Traced):
         return _natively(Tensor.item, x)
     with untraced():
-        if (count := math.prod(active().cell_of(x).example.shape)) != 1:
+        if (count := math.prod(active().cell_of(x).example.shape)) != 1 and not active().is_off_example():
             raise RuntimeError(f"a Tensor with {count} elements cannot be converted to Scalar")
     return active().call(aten.item.default, (x,), {})
 

@@ -65,7 +65,7 @@ class Number:
     def hint(self) -> Any:
         """What it is in the example. For the value of a tensor, that takes running the model so far."""
         if self._hint is None:
-            self._hint = active().real(self)
+            self._hint = _in_example(self.kind, active().real, self)
             if self.kind is int:
                 self.value.hint = self._hint
         return self._hint
@@ -169,16 +169,44 @@ def compute(op_name: str, function: Callable[..., Any], *operands: Any) -> Any:
     """Python's `function` of some numbers, in the graph."""
     nodes = [*map(node_of, operands)]
     hints = [node.known_hint for node in nodes]
-    hint = None if None in hints else function(*hints)
     if not any(node.is_symbolic() for node in nodes):
-        return hint
+        return function(*hints)
     values = [node.value for node in nodes]
     with untraced():
         if op_name not in _ON_FLAGS or any(node.kind is not bool for node in nodes[op_name == _CHOICE :]):
             for at in range(op_name == _CHOICE, len(values)):  # True + 1 is 2
                 values[at] = cast(values[at], torch.int64) if nodes[at].kind is bool else values[at]
         value = dispatch(op_name, [Weak(x) if isinstance(x, Value) else x for x in values], {})
-    return wrap(Number(value, hint, max(node.depends for node in nodes), (function, nodes)))
+    return _result(value, function, nodes)
+
+
+def of_floats(op_name: str, function: Callable[..., Any], *operands: Any) -> Any:
+    """A function such as `math.log`, by the ATen op that computes it."""
+    nodes = [*map(node_of, operands)]
+    with untraced():
+        value = dispatch(op_name, [cast(node.value, torch.float64) for node in nodes], {})
+    return _result(value, function, nodes)
+
+
+def as_float(x: Any) -> Any:
+    return x.__sym_float__() if isinstance(x, SYMBOLIC) else float(x)
+
+
+def _result(value: Any, function: Callable[..., Any], nodes: list[Number]) -> Any:
+    number = Number(value, None, max(node.depends for node in nodes), (function, nodes))
+    if number.is_symbolic() and None not in (hints := [node.known_hint for node in nodes]):
+        number._hint = _in_example(number.kind, function, *hints)
+    return wrap(number)
+
+
+def _in_example(kind: type, function: Callable[..., Any], *args: Any) -> Any:
+    """Any number will do in an arm that the example does not take, and that may be there to avoid `1 / 0`."""
+    try:
+        return function(*args)
+    except Exception:
+        if not active().is_off_example():
+            raise
+        return kind(1)
 
 
 _CHOICE = "torch::sym_ite"

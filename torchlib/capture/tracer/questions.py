@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from torchlib._torch import untraced
 from torchlib.capture.origin import asking_frame
-from torchlib.capture.tracer import lookahead, twins
+from torchlib.capture.rewriting.sites import request
+from torchlib.capture.tracer import lookahead
 from torchlib.capture.tracer.numbers import SYMBOLIC, Depends, Number
+from torchlib.capture.tracer.regions import varies_in_a_loop
 from torchlib.capture.tracer.tensor import Traced
 from torchlib.errors import UnsupportedError
-from torchlib.graph import sizes
+from torchlib.graph import sizes, subgraphs
 from torchlib.graph.algebra import Facts, Formula, Symbol
 from torchlib.graph.context import builder, op
 from torchlib.graph.control import condition_of, require
@@ -51,12 +53,13 @@ class Questions:
         """Set while `lookahead` runs an arm, which must leave nothing on record."""
         self.spelling: Spelling = "example"
         self.has_spelled = False
-        self.twinned: tuple[twins.Namespace, ...] | None = None
-        """Where built-in functions have twins. None if the trace can't be made again."""
         self._examined: Facts | None = None
 
-    def answer(self, number: Number, reason: str = _PLAIN_NUMBER) -> Any:
-        """What the number is in the example, which the model is then held to."""
+    def answer(self, number: Number, reason: str = _PLAIN_NUMBER, cannot_keep: str = "") -> Any:
+        """What the number is in the example, which the model is then held to.
+
+        `cannot_keep` tells why a branch or a loop on it has not stayed in the graph.
+        """
         if number.is_bool():
             return self.test(number, reason=reason)
         if (
@@ -64,34 +67,55 @@ class Questions:
         ):  # `math.sqrt(n / 2)` fixes `n`
             for operand in filter(Number.is_symbolic, number.recipe[1]):
                 self.answer(operand, reason)
-        elif not self._is_settled(number):
+        elif not self._is_settled(number, cannot_keep):
             hint = number.hint
             with untraced():
                 self.assume(number.value == hint if hint == hint else op.IsNaN(number.value), reason)
         return number.hint
 
-    def test(self, condition: Number, tested: Any = None, reason: str = BRANCH) -> bool:
+    def test(
+        self, condition: Number, tested: Any = None, reason: str = BRANCH, cannot_keep: str = ""
+    ) -> bool:
         """The outcome of a condition. `tested` is the object whose `__bool__` was called, if one was."""
         if not condition.is_symbolic():
             return condition.value
-        if sizes.follows(sizes.facts(), condition.value):
-            return True
+        if (outcome := self.decided(condition)) is not None:
+            return outcome
         if tested is not None and not self.is_trying_out:
             frame = asking_frame()
-            if condition.depends == Depends.VALUES:
-                for outcome in (True, False):
-                    if lookahead.only_raises(frame, not outcome):
-                        self.assume(condition.value if outcome else ~condition.value, _ASSERTION)
-                        return outcome
+            for outcome in (True, False) if condition.depends > Depends.NOTHING else ():
+                message = lookahead.only_raises(frame, not outcome)
+                if message is not None and (
+                    condition.known_hint in (None, outcome) or self.tracer.is_off_example()
+                ):
+                    self.hold(condition, outcome, _ASSERTION, message)
+                    return outcome
             if (general := self._general_outcome(condition, frame, tested)) is not None:
                 return general
-        if not self._is_settled(condition):
-            self.assume(condition.value if condition.hint else ~condition.value, reason)
+        if not self._is_settled(condition, cannot_keep):
+            self.hold(condition, condition.hint, reason)
         return bool(condition.hint)
+
+    def decided(self, condition: Number) -> bool | None:
+        """The outcome that earlier checks and branches prove, or that the declared ranges call for."""
+        outcome = subgraphs.outcome_of(condition.value)
+        if outcome is None and any(d.least or d.most for d in self.dimensions):
+            facts = self._with_declared_ranges(sizes.facts())
+            if sizes.follows(facts, condition.value, bool(condition.known_hint)):
+                self.hold(condition, outcome := bool(condition.known_hint), BRANCH)
+        return outcome
+
+    def hold(self, condition: Number, outcome: bool, reason: str, message: str = "") -> None:
+        with untraced():
+            self.assume(condition.value if outcome else ~condition.value, reason, message=message)
+
+    def ask_for_rewriting(self) -> None:
+        if self.tracer.may_rewrite and not self.is_trying_out:
+            request(asking_frame(), self.tracer.rewriting.codes)
 
     def expect(self, condition: Number) -> bool:
         """`torch._check`. The example's values are not computed just to see whether it holds for them."""
-        if condition.known_hint is False:
+        if condition.known_hint is False and not self.tracer.is_off_example():
             return False
         self.assume(condition.value, _ASSERTION)
         return True
@@ -119,9 +143,9 @@ class Questions:
             if isinstance(size, Value):
                 self.answer(Number(size, size.hint, Depends.SIZES), reason)
 
-    def assume(self, condition: Any, reason: str, wording: str = "") -> None:
+    def assume(self, condition: Any, reason: str, wording: str = "", message: str = "") -> None:
         """Have the model check a condition, and rely on it from here on."""
-        if known(condition) or sizes.follows(sizes.facts(), condition):
+        if known(condition) or (isinstance(condition, Value) and subgraphs.outcome_of(condition)):
             return
         if self.is_trying_out:
             raise lookahead.GiveUp
@@ -131,10 +155,12 @@ class Questions:
         with untraced():
             require(
                 condition,
-                f"the model was exported for {wording or sizes.spell(condition)}",
+                f"the model was exported for {wording or sizes.spell(condition)}"
+                + f" ({message})" * bool(message),
                 None if is_declared else reason,
             )
-        scope.facts, builder().origin = sizes.assuming(scope.facts, condition), before
+        subgraphs.suppose(condition, True)
+        builder().origin = before
         self.refuse_fixed_dimensions(reason)
 
     def learn_from(self, check: Value, reason: str) -> None:
@@ -144,32 +170,49 @@ class Questions:
             self.refuse_fixed_dimensions(reason)
 
     def refuse_fixed_dimensions(self, reason: str) -> None:
-        facts = builder().root.facts
+        regions = self.tracer.regions
+        facts, given = (
+            (regions[-1].scope.facts, regions[-1].first_facts) if regions else (builder().root.facts, Facts())
+        )
         if facts is self._examined or not facts.equals or self.tracer.is_decomposing:
             return
         self._examined = facts
         for dimension in [d for d in self.dimensions if not d.may_be_fixed]:
-            if (fixed := facts.reduce(dimension.size.formula).constant) is not None:  # type: ignore[arg-type]
-                self.dimensions.remove(dimension)
+            formula: Any = dimension.size.formula
+            if (fixed := facts.reduce(formula).constant) is not None and given.reduce(
+                formula
+            ).constant is None:
+                self.dimensions = [d for d in self.dimensions if d is not dimension or regions]
                 self.tracer.block(
                     f"the dynamic dimension {dimension.size.symbol} can only be {fixed}, because {reason}",
-                    "Make it static, or keep it a size: use tensor ops for a loop, NumPy or math.log.",
+                    "Make it static, or use tensor ops there, which keep it a size.",
                 )
 
-    def _is_settled(self, number: Number) -> bool:
+    def _is_settled(self, number: Number, cannot_keep: str) -> bool:
         """Whether it is the same for all inputs. It is refused if their values decide it."""
         if number.depends == Depends.NOTHING:
             return True
         if self.is_trying_out:
             raise lookahead.GiveUp
-        if self.twinned is not None:
-            twins.request(asking_frame(), self.twinned)
+        self.ask_for_rewriting()
         if self.tracer.is_decomposing and (number.depends == Depends.VALUES or number.known_hint is None):
             raise UnsupportedError("it depends on the values of a tensor")
+        with untraced():
+            varies = varies_in_a_loop(self.tracer.regions, number.value)
+        if cannot_keep and (varies or number.depends == Depends.VALUES):
+            self.tracer.refuse(
+                f"a branch or a loop on the inputs' values cannot be kept, because {cannot_keep}",
+                "Let every path leave tensors of one dtype and rank, and make other objects before or after it.",
+            )
+        if varies:
+            self.tracer.refuse(
+                "Python asks for a number that differs from one round of a loop to the next",
+                "Index a tensor with it, not a list: stack the list's items first.",
+            )
         if number.depends == Depends.VALUES:
             self.tracer.refuse(
                 "Python asks for a value that depends on the inputs' values",
-                "Use torch.where or torch.cond for a branch, and torch.while_loop for a loop.",
+                "Use it with tensor ops, or in the `if` or the loop of a function whose source file exists.",
             )
         return False
 

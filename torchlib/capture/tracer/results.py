@@ -32,7 +32,7 @@ def traced_results(call: Call, values: Any) -> Any:
         # The sizes may depend on values, or a meta kernel may be wrong. The real kernel has the last word.
         expected, is_static = call.really_expected(values), False
         values = _conformed(values, expected) if type(expected) is list else values
-        if fault := _mismatch(values, expected):
+        if not call.is_imagined and (fault := _mismatch(values, expected)):
             raise UnsupportedError(fault)
     if type(expected) is Example:
         return _hold(call, values, expected, None, is_static)
@@ -67,7 +67,8 @@ def _hold(call: Call, value: Any, example: Any, item: int | None, is_static: boo
         call.tracer.learn_sizes(value, example, is_static)
     name = base_name(call.step.target)
     source = None if name == "lift_fresh" else example.source  # `torch.tensor` makes new memory each time
-    is_doubtful = call.is_dynamic and name in layout.COPIES_IF_NEEDED
+    unknown_layout = call.tracer.sites and next(filter(None, (x.unknown_layout for x in call.cells)), None)
+    is_doubtful = bool(call.is_dynamic or unknown_layout) and name in layout.COPIES_IF_NEEDED
     if source is None:
         cell = Cell(value, example, call.depends, call.is_row_major and example.is_row_major)
     else:
@@ -78,6 +79,8 @@ def _hold(call: Call, value: Any, example: Any, item: int | None, is_static: boo
         if is_itself and call.device == device_of(call.tensors[source]):
             return call.tensors[source]
         cell = _view(call, value, example, source, item)
+    if (call.is_imagined or unknown_layout) and not layout.is_plain(cell):
+        cell.unknown_layout = unknown_layout or call.tracer.regions[-1].site
     result = Traced(call.tracer, cell, example, call.device)
     if is_doubtful:
         writes.doubt(call, result)

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING
 import torch
 
 from torchlib._torch import schema_of
-from torchlib.authoring import Value, from_pair, op, to_pair
+from torchlib.authoring import Value, builder, from_pair, op, to_pair
 from torchlib.capture.aliasing import Cell, View, ViewOp
 from torchlib.capture.recording import Step
 from torchlib.capture.tracer.examples import Example, is_pointwise
 from torchlib.capture.tracer.numbers import Depends, Number
 from torchlib.capture.tracer.tensor import Traced
+from torchlib.graph.subgraphs import outcome_of
 
 if TYPE_CHECKING:
     from torchlib.capture.tracer.tracer import Tracer
@@ -33,7 +34,10 @@ class Squeezed(View):
 
     def __init__(self, tracer: "Tracer", whole: Traced, axes: list[int], step: Step) -> None:
         self.tracer, self.whole, self.axes, self.origin = tracer, whole, axes, step.origin
-        self.dropped = [axis for axis in axes if whole.example.shape[axis] == 1]
+        sure = {axis: outcome_of(op.Identity(whole.cell.value.size(axis) == 1)) for axis in axes}
+        self.dropped = [
+            axis for axis in axes if sure[axis] or (sure[axis] is None and whole.example.shape[axis] == 1)
+        ]
         kept = [axis for axis in range(len(whole.example.shape)) if axis not in self.dropped]
         shape, strides = (tuple(numbers[axis] for axis in kept) for numbers in whole.example[:2])
         apply, probe = lambda x: op.Squeeze(x, self.dropped), lambda x: x.squeeze(self.dropped)
@@ -50,7 +54,10 @@ class Squeezed(View):
             for axis in self.axes:
                 is_one = Number(self.whole.cell.value.size(axis) == 1, axis in self.dropped, Depends.SIZES)
                 tracer.questions.test(is_one, reason="squeeze gives another rank otherwise")
-            tracer.origin = outer
+            tracer.origin, self.is_asked = (
+                outer,
+                builder().scope is self.scope,
+            )  # a check in an arm holds only there
         return super().read()
 
 

@@ -22,21 +22,25 @@ from torchlib.capture.aliasing import Cell, base_name
 from torchlib.capture.blockers import CAPTURE, Blocker, blocker_at, refusal
 from torchlib.capture.origin import Locator, Origin
 from torchlib.capture.recording import Replay, Step, really_running
+from torchlib.capture.rewriting.sites import Misjudged, Site
 from torchlib.capture.tracer import results, squeezing, translation, writes
 from torchlib.capture.tracer.calls import Call
 from torchlib.capture.tracer.examples import Example
 from torchlib.capture.tracer.functions import Functions, NeedsSizesInCpp
 from torchlib.capture.tracer.numbers import ACTIVE, Depends
 from torchlib.capture.tracer.questions import Questions
+from torchlib.capture.tracer.regions import Region, Rewriting
 from torchlib.capture.tracer.tensor import Traced
 from torchlib.capture.weights import constant, weight
 from torchlib.errors import UnsupportedError
 from torchlib.graph import sizes
 from torchlib.graph.context import builder
-from torchlib.graph.value import Value
+from torchlib.graph.value import Scope, Value
 
 _CPU = torch.device("cpu")
 _LAYERS = ("linear", "conv1d", "conv2d", "conv3d")
+_CUTS = ("unbind", "split")
+"""A rewritten function can loop over a dynamic number of their pieces."""
 _WITHOUT_SIZES = ("lift_fresh", "detach", "alias", "_local_scalar_dense", "item")
 """C++ calls these on its own account, and has computed nothing from a size for them."""
 
@@ -100,6 +104,15 @@ class Tracer:
         self.origin: Origin | None = None
         """Where calls come from, if the call stack would not tell."""
         self.advance: Callable[[], Any] = lambda: None
+        self.rewriting = Rewriting()
+        self.may_rewrite = False
+        """Whether the trace can be made again, with more functions rewritten."""
+        self.regions: list[Region] = []
+        """The arms and loop bodies that the trace is in."""
+        self.sites: dict[Scope, Site] = {}
+        """Those of all regions so far."""
+        self.repeats = 0
+        """How many of the open branches trace what follows them in both arms."""
         self._replay: Replay | None = None
         self._once_written: set[int] = set()
 
@@ -117,6 +130,10 @@ class Tracer:
     def tracing(self) -> Any:
         """Inside, this thread's calls of PyTorch come to the tracer."""
         return intercepting(self.functions, _Ops(self))
+
+    def is_off_example(self) -> bool:
+        """Whether the trace is in an arm that the example does not take. Its sizes need not fit there."""
+        return not all(region.is_taken() for region in self.regions)
 
     def need_sizes_in_cpp(self) -> None:
         if self.is_dynamic and not self.gives_cpp_sizes:
@@ -158,6 +175,8 @@ class Tracer:
         return self.held[id(x)][1]
 
     def read(self, cell: Cell) -> Value:
+        if cell.base.stale:
+            raise Misjudged(cell.base.stale, "a later write shows which tensor is its result")
         for doubt in cell.base.doubts:
             if (not doubt.side_of(cell)) in doubt.written:
                 writes.settle(self, doubt)
@@ -165,7 +184,9 @@ class Tracer:
         if value is None:
             raise UnsupportedError("it uses a result that only training needs, and that is not translated")
         if sizes.facts().equals and value.dims:
-            value.narrow_dims(tuple(map(sizes.settled, value.dims)))
+            dims = tuple(map(sizes.settled, value.dims))
+            if not self.regions or cell.example.admits([n if type(n) is int else None for n in dims]):
+                value.narrow_dims(dims)
         return value
 
     def sizes_of(self, x: Traced) -> Value | None:
@@ -190,8 +211,9 @@ class Tracer:
     def _caught_up(self) -> Replay:
         if self.is_decomposing:
             raise UnsupportedError("it depends on the values of a tensor")
+        sure = next((region.start for region in self.regions if not region.is_taken()), len(self.steps))
         self._replay = self._replay or Replay(self.inputs, self.is_written)
-        self._replay.catch_up(self.steps)
+        self._replay.catch_up(self.steps, sure)
         return self._replay
 
     def is_written(self, x: Any) -> bool:
@@ -262,7 +284,7 @@ class Tracer:
                 raise refusal(self.blockers) from error
             return results.stand_ins(call, expected)
         except Exception as error:
-            if not self.is_decomposing and call.expected(math.inf) is None:
+            if not self.is_decomposing and call.expected(math.inf) is None and not self.is_off_example():
                 call.really_expected()  # PyTorch's own error, if the arguments are at fault
             self.bug = error
             raise
@@ -282,6 +304,8 @@ class Tracer:
                 raise
             return self.translate(call)
         for check in builder().scope.checks[checks:]:
+            if base_name(target) in _CUTS:
+                self.questions.ask_for_rewriting()
             self.questions.learn_from(check, f"{name} needs it")
         return values
 
@@ -312,7 +336,10 @@ class Tracer:
             return
         for size, hint in zip(value.shape, example.shape):
             if type(size) is not int:
-                self.is_dynamic = size.is_size = True
+                self.is_dynamic = True
+                size.is_size |= (
+                    size.scope is builder().scope or not self.regions
+                )  # it may be so only in this arm
                 if size.formula is None:
                     sizes.name_size(size)
                 if size.hint is None:

@@ -12,15 +12,18 @@ from torchlib.capture.aliasing import Cell, View, base_name
 from torchlib.capture.blockers import blocker_at
 from torchlib.capture.decomposition import decomposer
 from torchlib.capture.recording import Step
+from torchlib.capture.rewriting.sites import Misjudged
 from torchlib.capture.tracer.calls import Call
 from torchlib.capture.tracer.examples import Example
 from torchlib.capture.tracer.tensor import Traced
 from torchlib.errors import UnsupportedError
 from torchlib.graph.context import builder
+from torchlib.graph.subgraphs import is_visible
 from torchlib.graph.tensors import cast, is_static, known
 from torchlib.graph.value import Value
 
 if TYPE_CHECKING:
+    from torchlib.capture.tracer.regions import Region
     from torchlib.capture.tracer.tracer import Tracer
 
 aten = torch.ops.aten
@@ -77,7 +80,8 @@ def _write_in_place(tracer: "Tracer", pure: Step, destination: Any) -> None:
     call.read()
     for x, value in zip(*map(pytree.tree_leaves, (destination, tracer.translate(call)))):
         cell, dtype = tracer.cell_of(x), x.dtype
-        if not cell.example.admits(value.hints) or not torch.can_cast(value.dtype or dtype, dtype):
+        fits = cell.example.admits(value.hints) or tracer.is_off_example()
+        if not fits or not torch.can_cast(value.dtype or dtype, dtype):
             raise RuntimeError(f"{name_of(pure.origin.op)} cannot write {value} to a tensor of {cell.value}")
         store(tracer, cell, value, call.depends)
 
@@ -106,15 +110,30 @@ def _write_out(tracer: "Tracer", destination: Any, result: Traced) -> None:
 
 def store(tracer: "Tracer", cell: Cell, value: Value, depends: int) -> None:
     base = cell.base
-    if base.scope is not builder().scope:
-        raise UnsupportedError(_FROM_OUTSIDE)
-    if base.is_given and not base.version:
-        tracer.restart_replay()  # which has to work on a copy from now on
+    _before_write(tracer, base)
+    for alias, site in base.aliases.items():
+        alias.stale = site
     value.dtype = value.dtype or cell.example.dtype
     cell.write(aliasing.with_sizes_of(cast(value, cell.example.dtype), cell.value))
     base.depends = max(base.depends, depends)
     for each in base.doubts:
         each.written.add(each.side_of(cell))
+
+
+def replace(tracer: "Tracer", base: Cell, value: Value, depends: int) -> None:
+    """Give a cell what a branch or a loop has written to it."""
+    _before_write(tracer, base)
+    base.write(aliasing.with_sizes_of(value, base.value))
+    base.depends = max(base.depends, depends)
+
+
+def _before_write(tracer: "Tracer", base: Cell) -> None:
+    if base.scope is not builder().scope:
+        if not tracer.regions or tracer.regions[-1].scope is not builder().scope:
+            raise UnsupportedError(_FROM_OUTSIDE)
+        tracer.regions[-1].note_write(base)
+    if base.is_given and not base.version:
+        tracer.restart_replay()  # which has to work on a copy from now on
 
 
 def _as_view(tracer: "Tracer", step: Step) -> Step:
@@ -145,6 +164,12 @@ def rebind(tracer: "Tracer", x: Any, other: Traced) -> None:
     """Make `x` another name for `other`."""
     if not isinstance(x, Traced):
         raise UnsupportedError("it changes the shape or the memory of one of the model's own tensors")
+    if x.cell.scope is not builder().scope:
+        raise UnsupportedError(
+            "it changes the shape or the memory of a tensor from outside a branch or a loop"
+        )
+    for site in x.cell.aliases.values():
+        raise Misjudged(site, "a later change of shape shows which tensor is its result")
     x.cell, x.example = other.cell, other.example
     torch._C.TensorBase.data.__set__(x, other)
 
@@ -155,6 +180,20 @@ def doubt(call: Call, result: Traced) -> None:
     found = layout.Doubt(step.target, source, result.cell, step.kwargs.get("memory_format"), twins)
     for base in {source.base, result.cell.base}:
         base.doubts = [*base.doubts, found]
+    for region in call.tracer.regions[-1:]:
+        region.doubts.append(found)
+
+
+def settle_within(region: "Region") -> None:
+    """A check on a region's own tensors can only be made inside it. So it is made if it may yet be needed."""
+    for found in region.doubts:
+        source = found.source.base
+        if found in source.doubts and source.scope is not region.scope:
+            if found.written:
+                settle(region.tracer, found)
+            source.doubts = [other for other in source.doubts if other is not found]
+            for cell in {found.result.base} - {source}:
+                aliasing.share_memory(cell, [source, *cell.aliases], region.site)
 
 
 def settle(tracer: "Tracer", found: layout.Doubt) -> None:
@@ -163,7 +202,7 @@ def settle(tracer: "Tracer", found: layout.Doubt) -> None:
         base.doubts = [other for other in base.doubts if other is not found]
     kind = "a view" if isinstance(found.result, View) else "a copy"
     subject = f"sizes at which {base_name(found.target)} is {kind}"
-    with builder().within(builder().root if found.result.scope is builder().root else builder().scope):
+    with builder().within(found.result.scope if is_visible(found.result.scope) else builder().scope):
         tracer.questions.assume(
             found.is_as_in_example(tracer.layout), "a later write shows which it is", subject
         )

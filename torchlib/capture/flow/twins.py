@@ -1,0 +1,279 @@
+"""Twins of `len`, `int`, `range`, `math.log` and other functions that demand plain numbers.
+
+A rewritten function calls them in place of the originals. They keep sizes and values symbolic.
+"""
+
+import functools
+import math
+import operator
+import types
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import torch
+
+from torchlib.capture.flow.arrays import NUMPY_TWINS, Array
+from torchlib.capture.flow.branches import truth
+from torchlib.capture.flow.lists import GrowingList
+from torchlib.capture.flow.loops import negation, rows_of
+from torchlib.capture.tracer.numbers import ACTIVE, SYMBOLIC, Bool, as_float, node_of, of_floats
+from torchlib.capture.tracer.rows import Rows, count_between
+from torchlib.capture.tracer.tensor import Traced
+
+Function = Callable[..., Any]
+
+
+def twin(function: Any) -> Any:
+    """The function itself if it has none."""
+    if id(function) in _TWINS:
+        return _TWINS[id(function)]
+    if type(function) in (types.BuiltinMethodType, types.MethodType):
+        owner, name = function.__self__, getattr(function, "__name__", "")
+        if type(owner) is torch.Size and name == "numel":
+            return lambda: math.prod(owner)
+        if type(owner) is Traced and name in _CUTS:
+            return functools.partial(_cutting(name, getattr(Traced, name)), owner)
+    return function
+
+
+def iterating_twin(function: Any) -> Any:
+    """For a call whose result goes straight to a loop."""
+    return _ITERATING.get(id(function)) or twin(function)
+
+
+def _len(x: Any) -> Any:
+    if isinstance(x, Traced) and type(x).__len__ is torch.Tensor.__len__ and x.dim():
+        return x.shape[0]
+    return x.length if isinstance(x, Rows) else len(x)
+
+
+def _numbers(args: Iterable[Any]) -> list[Any]:
+    return [x.item() if isinstance(x, Traced) and ACTIVE.get() else x for x in args]
+
+
+def _on_numbers(original: Function, symbolic: Function) -> Function:
+    def twin(*args: Any, **kwargs: Any) -> Any:
+        numbers = _numbers(args)
+        is_symbolic = any(isinstance(x, SYMBOLIC) for x in numbers)
+        return symbolic(*numbers, **kwargs) if is_symbolic else original(*numbers, **kwargs)
+
+    return twin
+
+
+def _extreme(original: Function, beats: Any, of_numbers: Any, of_tensor: Any) -> Function:
+    def of_two(a: Any, b: Any) -> Any:
+        if len({(x.dtype, x.dim()) for x in (a, b) if torch.is_tensor(x)}) == 1:
+            return torch.where(beats(b, a), b, a)
+        if not all(isinstance(x, int | float) for x in (a, b)):
+            return original(a, b)
+        hints = [node_of(x).known_hint for x in (a, b)]
+        # Of an int and a float, Python gives either as it is. The graph would always give a float.
+        is_int = None not in hints and type(hints[0]) is not type(hints[1]) and type(original(hints)) is int
+        return original(a, b) if is_int else of_numbers(a, b)
+
+    def twin(*args: Any, **kwargs: Any) -> Any:
+        if kwargs or not args:
+            return original(*args, **kwargs)
+        if len(args) == 1 and isinstance(x := args[0], Traced) and x.dim() == 1 and not x.is_floating_point():
+            return of_tensor(x)
+        if len(args) == 1 and isinstance(x, Rows) and (numbers := _as_tensor(x)) is not None:
+            return of_tensor(numbers).item()
+        items = list(args[0]) if len(args) == 1 else args
+        is_traced = any(isinstance(x, (Traced, *SYMBOLIC)) for x in items)
+        return functools.reduce(of_two, items) if is_traced else original(items)
+
+    return twin
+
+
+def _as_tensor(items: Rows) -> torch.Tensor | None:
+    """A dynamic number of Python ints as a tensor."""
+    if type(items) is GrowingList:
+        return items.data if items.form.kind and items.form.kind.python is int else None
+    source = vars(items).get("source")
+    return source if source is not None and source.dim() == 1 and not source.is_floating_point() else None
+
+
+def _sum(items: Any, /, start: Any = 0) -> Any:
+    if type(items) is GrowingList and (kind := items.form.kind):
+        if not issubclass(kind.python, torch.Tensor):
+            return start + items.data.sum().item()
+        return start + items.stack().sum(0, dtype=None if kind.dtype == torch.bool else kind.dtype)
+    if isinstance(items, Rows) and (numbers := _as_tensor(items)) is not None:
+        return start + numbers.sum().item()
+    return sum(items, start)
+
+
+def _any(items: Iterable[Any], wanted: bool = True) -> Any:
+    """Whether the truth of some item is `wanted`. It goes on past an item that only the inputs decide."""
+    if isinstance(items, Traced) and items.dim() == 1:
+        return (items.bool() == wanted).any().item()
+    found: Any = False
+    for x in items:
+        if (is_wanted := truth(x) if wanted else negation(truth(x))) is True:
+            return True
+        found = is_wanted if found is False else found if is_wanted is False else found | is_wanted
+    return found
+
+
+def _range(*args: Any) -> Any:
+    numbers = _numbers(args)
+    if not any(isinstance(x, torch.SymInt) for x in numbers) or not all(isinstance(x, int) for x in numbers):
+        return range(*numbers)
+    start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
+    count = count_between(start, stop, step) if step > 0 else count_between(stop, start, -step)
+    return Rows(count, lambda at: start + at * step, lambda: range(*numbers), range)
+
+
+def _zip(*sequences: Any, strict: bool = False) -> Any:
+    rows = [rows_of(x) for x in sequences]
+    indexed = [x.frozen() if x is not None else y for x, y in zip(rows, sequences)]
+    if all(x is None for x in rows) or not all(isinstance(x, Rows | torch.Tensor) for x in indexed):
+        return zip(*sequences, strict=strict)
+    lengths = [*map(_len, indexed)]
+    for length in lengths[1:] if strict else ():
+        torch._assert(length == lengths[0], "the arguments of zip differ in length")
+    at = lambda index: tuple(x.at(index) if isinstance(x, Rows) else x[index] for x in indexed)
+    return Rows(functools.reduce(torch.sym_min, lengths), at, lambda: [*zip(*sequences)])
+
+
+def _enumerate(iterable: Any, start: Any = 0) -> Any:
+    if (rows := rows_of(iterable)) is None:
+        return enumerate(iterable, start)
+    return Rows(rows.length, lambda at: (start + at, rows.at(at)), lambda: [*enumerate(iterable, start)])
+
+
+def _reversed(items: Any) -> Any:
+    return (
+        reversed(items) if isinstance(items, torch.Tensor) or (rows := rows_of(items)) is None else rows[::-1]
+    )
+
+
+def _copying(original: Function) -> Function:
+    """`list` and `tuple`."""
+    is_kept = lambda x: type(x) is GrowingList or (type(x) is Rows and original is tuple is x.kind)
+    return lambda *args: args[0].frozen() if args and is_kept(args[0]) else original(*args)
+
+
+def _unbind(x: torch.Tensor, dim: int = 0) -> tuple[Any, Function]:
+    return x.shape[dim], lambda at: x.select(dim, at)
+
+
+def _split(x: torch.Tensor, split_size: Any = None, dim: int = 0, split_size_or_sections: Any = None) -> Any:
+    size = split_size_or_sections if split_size is None else split_size
+    if isinstance(size, Rows) and (sizes := _as_tensor(size)) is not None:
+        torch._assert(sizes.sum() == x.shape[dim], "the sizes of a split do not add up")
+        ends = sizes.cumsum(0)
+        return size.length, lambda at: x.narrow(dim, (ends - sizes)[at].item(), sizes[at].item())
+    if not isinstance(size, int):
+        return None, None
+    piece = lambda at: torch.ops.aten.slice.Tensor(x, dim, at * size, (at + 1) * size)
+    return torch.sym_max(count_between(0, x.shape[dim], size), 1), piece
+
+
+def _tolist(x: torch.Tensor) -> tuple[Any, Function]:
+    copy = x.clone() if x.dim() else x
+    return x.shape[0] if x.dim() else None, lambda at: twin(copy[at].tolist)()
+
+
+_CUTS: dict[str, Function] = {"unbind": _unbind, "split": _split, "tolist": _tolist}
+
+
+def _cutting(name: str, original: Function) -> Function:
+    """A function that cuts a tensor into a number of pieces that may be dynamic."""
+
+    def twin(*args: Any, **kwargs: Any) -> Any:
+        count, piece = (
+            _CUTS[name](*args, **kwargs) if args and type(args[0]) is Traced and ACTIVE.get() else (0, None)
+        )
+        if not isinstance(count, torch.SymInt):
+            return original(*args, **kwargs)
+        if name != "tolist":
+            return Rows(count, piece, lambda: original(*args, **kwargs))
+        rows = Rows(count, piece, lambda: original(rows.source), list)
+        rows.source = args[0].clone()  # type: ignore[attr-defined]
+        return rows
+
+    return twin
+
+
+def _from_data(original: Function) -> Function:
+    """`torch.from_numpy` and its like."""
+
+    def twin(*args: Any, **kwargs: Any) -> Any:
+        if args and isinstance(args[0], Rows):
+            return Rows.__torch_function__(original, (), args, kwargs)
+        if not args or type(args[0]) is not Array:
+            return original(*args, **kwargs)
+        return args[0].tensor.to(kwargs.get("device"), kwargs.get("dtype"), copy=original is torch.tensor)
+
+    return twin
+
+
+def _log(x: Any, base: Any = None) -> Any:
+    return of_floats("aten::log", math.log, x) / (1 if base is None else _TWINS[id(math.log)](base))
+
+
+_MATH: dict[str, Function] = {
+    **{
+        name: functools.partial(of_floats, f"aten::{name}", getattr(math, name))
+        for name in (
+            *("exp", "expm1", "log2", "log10", "log1p", "erf", "erfc", "lgamma", "hypot", "fmod", "copysign"),
+            *(
+                "sin",
+                "cos",
+                "tan",
+                "asin",
+                "acos",
+                "atan",
+                "atan2",
+                "sinh",
+                "cosh",
+                "tanh",
+                "asinh",
+                "acosh",
+                "atanh",
+            ),
+        )
+    },
+    **{name: getattr(math, name) for name in ("floor", "ceil", "trunc")},
+    "log": _log,
+    "sqrt": lambda x: x.__sym_sqrt__(),
+    "isqrt": lambda n: (root := math.floor(n.__sym_sqrt__())) - (root * root > n),
+    "pow": lambda x, y: as_float(x) ** as_float(y),
+    "exp2": lambda x: 2.0 ** as_float(x),
+    "fabs": lambda x: abs(as_float(x)),
+    "radians": lambda x: x * (math.pi / 180),
+    "degrees": lambda x: x * (180 / math.pi),
+    "isnan": lambda x: x != x,
+    "isinf": lambda x: abs(as_float(x)) == math.inf,
+    "isfinite": lambda x: abs(as_float(x)) < math.inf,
+    "gcd": lambda *numbers: functools.reduce(torch.gcd, map(torch.tensor, numbers)).item(),
+    "lcm": lambda *numbers: functools.reduce(torch.lcm, map(torch.tensor, numbers)).item(),
+}
+_TWINS: dict[int, Function] = {
+    id(len): _len,
+    id(int): _on_numbers(int, lambda x: x + 0 if type(x) is Bool else math.trunc(x)),
+    id(float): _on_numbers(float, as_float),
+    id(bool): lambda x=False: truth(x),
+    id(max): _extreme(max, operator.gt, torch.sym_max, torch.amax),
+    id(min): _extreme(min, operator.lt, torch.sym_min, torch.amin),
+    id(sum): _sum,
+    id(any): _any,
+    id(all): lambda items: negation(_any(items, False)),
+    id(range): _range,
+    id(list): _copying(list),
+    id(tuple): _copying(tuple),
+    id(map): lambda function, *args, **kwargs: map(twin(function), *args, **kwargs),
+    id(operator.index): lambda x: x if isinstance(x, torch.SymInt) else operator.index(x),
+    id(isinstance): lambda x, kinds: isinstance(x, kinds) or (type(x) is Bool and isinstance(True, kinds)),
+    id(torch.split): _cutting("split", torch.split),
+    id(torch.unbind): _cutting("unbind", torch.unbind),
+    **{id(function): _from_data(function) for function in (torch.from_numpy, torch.tensor, torch.as_tensor)},
+    **{
+        id(getattr(math, name)): _on_numbers(getattr(math, name), symbolic)
+        for name, symbolic in _MATH.items()
+    },
+    **{id(getattr(np, name)): function for name, function in NUMPY_TWINS.items()},
+}
+_ITERATING: dict[int, Function] = {id(zip): _zip, id(enumerate): _enumerate, id(reversed): _reversed}

@@ -1,0 +1,64 @@
+"""Places in the model's code, and the requests to trace again that concern them."""
+
+import dataclasses
+import weakref
+from collections.abc import Collection
+from types import CodeType, FrameType
+from typing import Any
+
+_COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+_GO_BETWEENS = ("numpy.", "torch._tensor", "torch._ops", "torch.overrides", "torch.utils._device")
+"""Modules that only pass on a question, as `Tensor.__len__` does for whoever called `len`."""
+
+GENERATED: weakref.WeakSet[CodeType] = weakref.WeakSet()
+"""The code that rewriting has made."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Site:
+    """A branch or a loop of a rewritten function."""
+
+    place: tuple[Any, ...]
+    """The file, and where in it."""
+    variables: frozenset[str] = frozenset()
+    """Those of the function that no closure shares, and that so end with its call."""
+    dead: frozenset[str] = frozenset()
+    """The variables that nothing reads after the statement, nor in a later round of a loop."""
+    dead_after_block: frozenset[str] = frozenset()
+    exits: bool = False
+    """Whether an arm ends in `return`, `break` or `continue`."""
+    is_in_try: bool = False
+
+
+class NeedsRewriting(BaseException):  # not an Exception, which the model might catch
+    def __init__(self, *codes: CodeType) -> None:
+        self.codes = codes
+
+
+class Misjudged(BaseException):
+    """What followed a branch or a loop has shown that it cannot be kept as it was."""
+
+    def __init__(self, site: Site, reason: str) -> None:
+        self.site, self.reason = site, reason
+
+
+def request(frame: FrameType, rewritten: Collection[CodeType]) -> None:
+    """Start again if rewriting a function might spare the question that `frame` asks."""
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_GO_BETWEENS):
+        frame = frame.f_back
+    if (code := function_code(frame)) not in rewritten and code not in GENERATED:
+        raise NeedsRewriting(code)
+
+
+def function_code(frame: Any) -> CodeType:
+    """A comprehension is rewritten with the function that it is in."""
+    code = frame.f_code
+    while code.co_name in _COMPREHENSIONS and (frame := frame.f_back):
+        if any(inner is code for inner in frame.f_code.co_consts):
+            code = frame.f_code
+    return code
+
+
+def nested(code: CodeType) -> list[CodeType]:
+    """It, and the code of all the functions that it defines."""
+    return [code, *(c for inner in code.co_consts if isinstance(inner, CodeType) for c in nested(inner))]

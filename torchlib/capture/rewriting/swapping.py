@@ -1,0 +1,74 @@
+"""Giving the model's functions their rewritten code, for the length of a trace.
+
+Rewritten code does with real values what the original does, so other threads may run it meanwhile.
+"""
+
+import collections
+import contextlib
+import gc
+import threading
+import weakref
+from collections.abc import Collection, Iterator
+from types import CodeType, FunctionType
+from typing import Any
+
+from torchlib.capture.flow import runtime
+from torchlib.capture.rewriting.bytecode import with_twins
+from torchlib.capture.rewriting.sites import GENERATED, nested
+from torchlib.capture.rewriting.sources import from_source
+
+_LOCK = threading.Lock()
+_WANTED: collections.Counter[CodeType] = collections.Counter()
+"""By how many running traces."""
+_ORIGINALS: dict[FunctionType, CodeType] = {}
+_FROM_SOURCE: weakref.WeakKeyDictionary[CodeType, dict[str, CodeType | None]] = weakref.WeakKeyDictionary()
+
+
+class Rewrites:
+    """Those of one export."""
+
+    def __init__(self) -> None:
+        self._functions: dict[str, list[FunctionType]] = {}
+        """By file. Code does not know its functions, so they are looked for among all objects."""
+
+    @contextlib.contextmanager
+    def of(self, codes: Collection[CodeType]) -> Iterator[None]:
+        if unseen := {code.co_filename for code in codes} - self._functions.keys():
+            everything = [x for x in gc.get_objects() if type(x) is FunctionType]
+            for file in unseen:
+                self._functions[file] = [x for x in everything if x.__code__.co_filename == file]
+        try:
+            with _LOCK:
+                _WANTED.update(codes)
+                _swap([function for functions in self._functions.values() for function in functions])
+            yield
+        finally:
+            with _LOCK:
+                _WANTED.subtract(codes)
+                for code in [code for code, count in _WANTED.items() if not count]:
+                    del _WANTED[code]
+                _swap([*_ORIGINALS])
+
+
+def _swap(functions: Collection[FunctionType]) -> None:
+    for function in functions:
+        original = _ORIGINALS.get(function, function.__code__)
+        if (new := _rewritten(original, function.__globals__)) is not original:
+            _ORIGINALS[function], function.__code__ = original, new
+        elif function in _ORIGINALS:
+            function.__code__ = _ORIGINALS.pop(function)
+
+
+def _rewritten(code: CodeType, names: dict[str, Any]) -> CodeType:
+    """A function that makes a wanted one during the trace has to make it from the new code."""
+    if code in _WANTED:
+        by_file = _FROM_SOURCE.setdefault(code, {})  # code from two files can be equal
+        if code.co_filename not in by_file:
+            by_file[code.co_filename] = from_source(code, runtime)
+        new = by_file[code.co_filename] or with_twins(code, names, runtime.twin)
+        GENERATED.update(nested(new))
+        return new
+    constants = tuple(_rewritten(x, names) if isinstance(x, CodeType) else x for x in code.co_consts)
+    return (
+        code if all(a is b for a, b in zip(constants, code.co_consts)) else code.replace(co_consts=constants)
+    )
