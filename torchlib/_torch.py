@@ -55,6 +55,7 @@ _AUTOGRAD = functools.reduce(torch._C.DispatchKeySet.__or__, map(torch._C.Dispat
 MODULE_CALL = torch.nn.Module._call_impl.__code__
 """The code that is on the stack while a module runs, with the module as `self`."""
 is_in_transform = torch._C._are_functorch_transforms_active
+is_untraced = torch._C._is_torch_function_all_disabled
 pad_sequence_op = torch._C._nn.pad_sequence
 make_wrapper = torch.Tensor._make_wrapper_subclass
 

@@ -102,6 +102,17 @@ def _fill_diagonal_(x: Tensor, fill_value: Any, wrap: bool = False) -> Tensor:
     return x.masked_fill_(functools.reduce(operator.and_, (rows == at for at in others)), fill_value)
 
 
+def _pad_sequence(
+    sequences: Sequence[Tensor], batch_first: bool = False, padding_value: float = 0.0, padding_side: str = "right"
+) -> Tensor:
+    longest, first = functools.reduce(torch.sym_max, (x.shape[0] for x in sequences)), sequences[0]
+    padded = []
+    for x in sequences:
+        parts = [x.to(first.dtype), first.new_full([longest - x.shape[0], *first.shape[1:]], padding_value)]
+        padded.append(torch.cat(parts if padding_side == "right" else parts[::-1]))
+    return torch.stack(padded, 0 if batch_first else 1)
+
+
 COMPOSITES: dict[Any, Callable[..., Any]] = {
     **{target: functools.partial(_pool, target) for target in _POOLS},
     aten.linalg_multi_dot.default: _chained_product,
@@ -111,6 +122,7 @@ COMPOSITES: dict[Any, Callable[..., Any]] = {
     aten.linalg_matrix_norm.default: traceable_matrix_norm,
     aten.multi_margin_loss.default: _multi_margin_loss,
     aten.multilabel_margin_loss_forward.default: _multilabel_margin_loss,
+    aten.pad_sequence.default: _pad_sequence,
     aten.kron.default: _kron,
     aten.cdist.default: lambda x1, x2, p=2.0, compute_mode=None: aten._cdist_forward(x1, x2, p, compute_mode),
     aten.cov.default: _cov,

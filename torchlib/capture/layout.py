@@ -72,6 +72,8 @@ class Layout:
                 return _dense_strides(shape, self._order(cell))
         elif name_of(cell.view.target) in READS:
             return plain(cell.view.args[1])
+        elif base_name(cell.view.target) == "contiguous" and not cell.view.kwargs:  # view or copy
+            return _dense_strides(shape, range(len(shape)))
         elif is_reshape(cell.view.target) and known(self.is_contiguous(cell.parent)):
             return _dense_strides(shape, range(len(shape)))
         elif (steps := self._steps(cell)) is not None:

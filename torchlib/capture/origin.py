@@ -4,6 +4,7 @@ import contextlib
 import linecache
 import os
 import sys
+import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from types import FrameType
 from typing import Any, NamedTuple
@@ -46,6 +47,13 @@ def asking_frame() -> FrameType:
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
     return frame
+
+
+def model_frames() -> list[FrameType]:
+    """The running functions of the model, from the innermost."""
+    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]
+    outermost = max((at for at, frame in enumerate(frames) if frame.f_code is MODULE_CALL), default=0)
+    return [frame for frame in frames[:outermost] if not frame.f_code.co_filename.startswith(_PACKAGE)]
 
 
 @contextlib.contextmanager

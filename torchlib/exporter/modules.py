@@ -13,7 +13,7 @@ import torch
 
 from torchlib._torch import associative_scan_as_op, untraced, unwrapped
 from torchlib.capture.blockers import CAPTURE, Blocker, refusal
-from torchlib.capture.origin import Locator
+from torchlib.capture.origin import Locator, following
 from torchlib.capture.rewriting.sites import Misjudged, NeedsRewriting
 from torchlib.capture.rewriting.swapping import Rewrites
 from torchlib.capture.tracer.functions import NeedsSizesInCpp
@@ -162,6 +162,8 @@ def _trace(
     }
     with capture.builder.active(), tracer.active(), contextlib.ExitStack() as cleanup:
         cleanup.callback(snapshot.restore)
+        if tracer.rewriting.codes:
+            cleanup.enter_context(following(tracer.identity_tests.note))
         if way.has_generic_scan:
             cleanup.enter_context(associative_scan_as_op())
         inputs = {
@@ -176,6 +178,7 @@ def _trace(
             with untraced():
                 arguments, args, kwargs = interface.call_with(given.get)
             results = containers.results(unwrapped(module)(*args, **kwargs))
+            tracer.identity_tests.require_rewritten(tracer.rewriting.codes)
             is_keyed = lambda path: any(isinstance(key, Name) for key in path)
             capture.add_outputs(
                 [(".".join(map(str, path)) if is_keyed(path) else None, y) for path, y in results]

@@ -118,6 +118,9 @@ class _Branch:
             reason = error
         return self._one_arm(self._assumed(reason))
 
+    def _heap(self, *more: Body) -> Heap:
+        return Heap([*self.blocks, self.then, self.otherwise, *more])
+
     def _one_arm(self, outcome: bool) -> Any:
         return (self.then if outcome else self.otherwise)()
 
@@ -157,10 +160,10 @@ class _Branch:
         return exit
 
     def _with_growing_lists(self, growth: Grows) -> Any:
-        heap = Heap([self.then, self.otherwise, self.rest])
+        heap = self._heap(self.rest)
         try:
             while True:
-                let_grow(Heap([self.then, self.otherwise, self.rest]), growth, self.site)
+                let_grow(self._heap(self.rest), growth, self.site)
                 try:
                     return self._both()
                 except Grows as error:
@@ -171,7 +174,7 @@ class _Branch:
 
     def _both(self) -> Exit:
         tracer, number, site = active(), self.condition.node, self.site
-        heap, regions, ends = Heap([self.then, self.otherwise]), [], []
+        heap, regions, ends = self._heap(), [], []
         for outcome, body in ((True, self.then), (False, self.otherwise)):
             region = Region(tracer, site, number, outcome)
             exit, changes = tracing.run(region, heap, body)
@@ -186,11 +189,13 @@ class _Branch:
         dead, own = (
             tracing.dead_cells(names, self.blocks) for names in (self.site.dead, self.site.variables)
         )
-        changed = [key for key in ends[0][1] | ends[1][1] if key not in dead]
         have_returned = []
         for region, (exit, _) in zip(regions, ends):
             with builder().within(region.scope):
                 have_returned.append(truth(exit.returns) is True)
+
+        dead |= own if all(have_returned) else set()
+        changed = [key for key in ends[0][1] | ends[1][1] if not heap.is_garbage(key, dead)]
 
         def side(at: int, key: int) -> Contents:
             return (
@@ -257,6 +262,7 @@ def _join(condition: Any, regions: Sequence[Region], pairs: Sequence[tuple[Any, 
             example = merging.shape_in_example(value, kind, taken)
         else:
             example = None if number.known_hint is None else ends[not number.known_hint].example
+        tracer.identity_tests.has_flags |= kind.python is bool
         return merging.as_python(value, kind, example, _depends(number, ends), regions[0].site, ends)
 
     step.result = [*map(result, values, pairs, *sides)]

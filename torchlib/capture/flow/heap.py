@@ -6,15 +6,18 @@ import dataclasses
 import enum
 import functools
 import io
+import itertools
+import traceback
 import sys
 import types
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import torch
 
-from torchlib.capture.origin import following, is_library
+from torchlib._torch import is_untraced
+from torchlib.capture.origin import following, model_frames
 from torchlib.capture.tracer.numbers import SYMBOLIC
 
 _DEEPEST = 6
@@ -110,13 +113,9 @@ def is_plain_object(x: Any) -> bool:
 _STANDARD = sys.stdlib_module_names - {"__main__"}
 
 
-def _is_users(kind: Any) -> bool:
-    return str(getattr(kind, "__module__", "")).partition(".")[0] not in {
-        *_STANDARD,
-        "torch",
-        "torchlib",
-        "numpy",
-    }
+def _is_users(module: str) -> bool:
+    package = module.partition(".")[0]
+    return package not in _STANDARD and package not in ("torch", "torchlib", "numpy")
 
 
 class Heap:
@@ -158,29 +157,33 @@ class Heap:
         kind = type(x)
         if issubclass(kind, tuple):
             yield from x
+        elif kind is types.FunctionType:
+            yield x.__defaults__
         elif kind is types.MethodType:
             yield from (x.__self__, x.__func__)
         elif kind is types.BuiltinMethodType:  # as in `add = items.append`
             yield x.__self__
         elif kind is functools.partial:
             yield from (x.func, x.args, x.keywords)
-        elif issubclass(kind, type) and _is_users(x):
+        elif issubclass(kind, type) and _is_users(str(x.__module__)):
             is_data = lambda name, value: not (name.startswith("__") or hasattr(type(value), "__get__"))
             yield from (
                 _Names(x, [name for name, value in vars(x).items() if is_data(name, value)]),
                 *x.__bases__,
             )
-        elif issubclass(kind, Carrier | torch.nn.Module | types.SimpleNamespace) or _is_users(kind):
+        elif issubclass(kind, Carrier | torch.nn.Module | types.SimpleNamespace) or _is_users(
+            str(kind.__module__)
+        ):
             slots = [
                 name
                 for base in kind.__mro__
                 for name, slot in vars(base).items()
-                if type(slot) is types.MemberDescriptorType
+                if type(slot) is types.MemberDescriptorType and "__slots__" in vars(base)
             ]
             yield from (
                 kind,
                 getattr(x, "__dict__", None),
-                *[_Names(x, slots)] * (bool(slots) and _is_users(kind)),
+                *[_Names(x, slots)] * (bool(slots) and _is_users(str(kind.__module__))),
             )
 
     def _save(self, container: Any, name: str, depth: int) -> None:
@@ -224,27 +227,46 @@ class Heap:
 
     def sole_holder(self, x: Any) -> tuple[Any, Any] | None:
         """The container and the key of the only reference to `x`, so that a copy can take its place."""
-        places = [(holder, key) for holder, held in self.saved.values() for key, y in held.items() if y is x]
-        frame: Any = sys._getframe()
-        variables = set()
-        while frame := frame.f_back:
-            if not is_library(frame.f_code.co_filename) and frame.f_code.co_name != "<module>":
-                variables |= {(frame.f_code.co_name, name) for name, y in frame.f_locals.items() if y is x}
-        is_in_tuple = any(type(y) is tuple and any(z is x for z in y) for y in self._seen.values())
-        is_sole = (
-            len(places) == 1 and len(variables) <= (type(places[0][0]) is types.CellType) and not is_in_tuple
-        )
-        return places[0] if is_sole else None
+        everything, variables = Heap(()), set()
+        everything.saved = dict(self.saved)
+        for frame in model_frames():
+            for name, y in dict(frame.f_locals).items():
+                variables |= {(frame.f_code.co_name, name)} if y is x else set()
+                with contextlib.suppress(Unmergeable):
+                    everything._visit(y, name, 0)
+        places = [
+            (holder, key) for holder, held in everything.saved.values() for key, y in held.items() if y is x
+        ]
+        tuples = (y for y in (self._seen | everything._seen).values() if issubclass(type(y), tuple))
+        is_sole = len(places) == 1 and len(variables) <= (type(places[0][0]) is types.CellType)
+        return places[0] if is_sole and not any(z is x for y in tuples for z in y) else None
+
+    def is_garbage(self, key: int, dead: Collection[int]) -> bool:
+        """Whether a container is one of the `dead` variables, or is held by one of them alone."""
+        container = self.saved[key][0]
+        if key in dead or not any(
+            self.before(cell)[None] is container for cell in dead if cell in self.saved
+        ):
+            return key in dead
+        return self.sole_holder(container) is not None
 
 
-def watching_globals(heaps: Iterable[Heap]) -> Any:
-    """Inside, each function that is called adds its globals to the heaps."""
-    seen: set[int] = set()
+def watching_globals(heaps: Iterable[Heap], also: Callable[..., None]) -> Any:
+    """Inside, each function that the model calls adds its globals to the heaps. What an import does stays."""
+    seen, outermost = set[int](), sys._getframe(1)
 
     def on_call(frame: types.FrameType, *_: Any) -> None:
-        if id(code := frame.f_code) not in seen:
-            seen.add(id(code))
-            for heap in () if is_library(code.co_filename) else heaps:
+        if id(code := frame.f_code) in seen:
+            return
+        if _is_users(str(frame.f_globals.get("__name__"))):
+            callers = itertools.takewhile(
+                lambda entry: entry[0] is not outermost, traceback.walk_stack(frame)
+            )
+            if is_untraced() or any(caller.f_code.co_name == "<module>" for caller, _ in callers):
+                return
+            for heap in heaps:
                 heap.add_globals(frame)
+        seen.add(id(code))
+        also(frame)
 
     return following(on_call)

@@ -18,9 +18,10 @@ from torchlib.capture.flow.heap import Blank, Carrier, Heap, Unmergeable, conten
 from torchlib.capture.flow.merging import Adaptable, Grows, Kind
 from torchlib.capture.rewriting.sites import Misjudged, Site
 from torchlib.capture.tracer.numbers import active
-from torchlib.capture.tracer.rows import Rows
+from torchlib.capture.tracer.rows import Rows, insist
 from torchlib.capture.tracer.tensor import symbolic_size
 from torchlib.graph import subgraphs
+from torchlib.graph.context import op
 from torchlib.graph.value import Value, same_size
 
 
@@ -122,8 +123,7 @@ class GrowingList(Rows, Carrier):
 
         def size(axis: int, common: Any) -> Any:
             if common is None or (isinstance(common, Value) and common.hint is None):
-                torch._assert((own := self.shapes[index, axis].item()) >= 0, "a size is negative")
-                return own
+                return _size(self.shapes[index, axis])
             return symbolic_size(common, getattr(common, "hint", 0), (size_at, (self.shapes, axis)))
 
         return [size(*entry) for entry in enumerate(self.form.dims)]
@@ -145,9 +145,9 @@ class GrowingList(Rows, Carrier):
         return item if issubclass(self.form.kind.python, torch.Tensor) else item.item()
 
     def _require_alike(self, but: int | None = None) -> None:
-        torch._assert(self.length > 0, "expected a non-empty list of tensors")
+        insist(self.length > 0, "expected a non-empty list of tensors")
         for axis in (axis for axis, size in enumerate(self.form.dims) if size is None and axis != but):
-            torch._assert(
+            insist(
                 (self.shapes[:, axis] == self.shapes[0, axis]).all(), "the tensors of a list differ in size"
             )
 
@@ -166,7 +166,7 @@ class GrowingList(Rows, Carrier):
         self._require_alike(but=dim)
         shape, lengths = self._shape(), self.shapes[:, dim]
         outer, inner, ends = math.prod(shape[:dim]), math.prod(shape[dim + 1 :]), lengths.cumsum(0)
-        torch._assert((total := ends[-1].item()) >= 0, "a size is negative")
+        total = _size(ends[-1])
         rows = self.data.view(outer * total, inner)
         if dim:  # the row of item k at (i, j) lies at outer * starts[k] + i * lengths[k] + j
             owners = torch.repeat_interleave(lengths, output_size=total)
@@ -179,7 +179,7 @@ class GrowingList(Rows, Carrier):
     ) -> Any:
         self._require_alike(but=0)
         lengths, inner = self.shapes[:, :1], self._shape()[1:]
-        torch._assert((longest := lengths.max().item()) >= 0, "a size is negative")
+        longest = _size(lengths.max())
         places = torch.arange(longest) - (0 if padding_side == "right" else longest - lengths)
         rows = torch.cat([self.data, self.data.new_full([math.prod(inner)], padding_value)]).view(-1, *inner)
         result = rows[
@@ -206,6 +206,14 @@ class GrowingList(Rows, Carrier):
             else {}
         )
         return ways[function](*args, **kwargs) if function in ways else NotImplemented
+
+
+def _size(x: torch.Tensor) -> Any:
+    """Its value, which is known not to be negative."""
+    if isinstance(size := x.item(), torch.SymInt):
+        with untraced():
+            subgraphs.suppose(op.GreaterOrEqual(size.node.value, 0), True)
+    return size
 
 
 class _Moved:

@@ -112,7 +112,7 @@ class _Loop:
         enters = go if self.count is None or go is False else truth(go & (at < self.count))
         if enters is False:
             return self.finish(exit, rest)
-        tracer, depends = active(), max(node_of(x).depends for x in (go, self.count or 0))
+        tracer, depends = active(), max(node_of(x).depends for x in (go, self.count) if x is not None)
         against = tracing.reasons_against(self.site, tracer)
         reason = Unmergeable(against[-1] if against else "")
         if (

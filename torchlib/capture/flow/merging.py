@@ -106,8 +106,8 @@ def _describe(x: Any) -> str:
 
 
 def _is_equal(a: Any, b: Any) -> bool:
-    is_simple = type(a) is type(b) and isinstance(
-        a, (str, bytes, complex, range, torch.device, np.generic, types.MethodType, int, float)
+    is_simple = type(a) is type(b) and issubclass(
+        type(a), (str, bytes, complex, range, torch.device, np.generic, types.MethodType, int, float)
     )
     return a is b or (
         is_simple

@@ -68,7 +68,10 @@ def run(region: Region, heap: Heap, body: Body) -> tuple[Any, dict[int, Contents
         )
     count, has_spelled = len(tracer.blockers), tracer.questions.has_spelled
     try:
-        with region.entered(), watching_globals([each.heap for each in tracer.regions]):
+        with (
+            region.entered(),
+            watching_globals([each.heap for each in tracer.regions], tracer.identity_tests.note),
+        ):
             result = body()
             if len(tracer.blockers) > count:
                 raise refusal(tracer.blockers)

@@ -17,8 +17,8 @@ from torchlib.capture.flow.arrays import NUMPY_TWINS, Array
 from torchlib.capture.flow.branches import truth
 from torchlib.capture.flow.lists import GrowingList
 from torchlib.capture.flow.loops import negation, rows_of
-from torchlib.capture.tracer.numbers import ACTIVE, SYMBOLIC, Bool, as_float, node_of, of_floats
-from torchlib.capture.tracer.rows import Rows, count_between
+from torchlib.capture.tracer.numbers import ACTIVE, SYMBOLIC, Bool, active, as_float, node_of, of_floats
+from torchlib.capture.tracer.rows import Rows, count_between, insist
 from torchlib.capture.tracer.tensor import Traced
 
 Function = Callable[..., Any]
@@ -98,10 +98,17 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
     if type(items) is GrowingList and (kind := items.form.kind):
         if not issubclass(kind.python, torch.Tensor):
             return start + items.data.sum().item()
+        torch._assert(items.length > 0, "the sum of no tensors is no tensor")
         return start + items.stack().sum(0, dtype=None if kind.dtype == torch.bool else kind.dtype)
     if isinstance(items, Rows) and (numbers := _as_tensor(items)) is not None:
         return start + numbers.sum().item()
     return sum(items, start)
+
+
+def _flag(x: Any) -> Any:
+    if type(x) is Bool:
+        active().identity_tests.has_flags = True
+    return x
 
 
 def _any(items: Iterable[Any], wanted: bool = True) -> Any:
@@ -132,7 +139,7 @@ def _zip(*sequences: Any, strict: bool = False) -> Any:
         return zip(*sequences, strict=strict)
     lengths = [*map(_len, indexed)]
     for length in lengths[1:] if strict else ():
-        torch._assert(length == lengths[0], "the arguments of zip differ in length")
+        insist(length == lengths[0], "the arguments of zip differ in length")
     at = lambda index: tuple(x.at(index) if isinstance(x, Rows) else x[index] for x in indexed)
     return Rows(functools.reduce(torch.sym_min, lengths), at, lambda: [*zip(*sequences)])
 
@@ -162,7 +169,7 @@ def _unbind(x: torch.Tensor, dim: int = 0) -> tuple[Any, Function]:
 def _split(x: torch.Tensor, split_size: Any = None, dim: int = 0, split_size_or_sections: Any = None) -> Any:
     size = split_size_or_sections if split_size is None else split_size
     if isinstance(size, Rows) and (sizes := _as_tensor(size)) is not None:
-        torch._assert(sizes.sum() == x.shape[dim], "the sizes of a split do not add up")
+        insist(sizes.sum() == x.shape[dim], "the sizes of a split do not add up")
         ends = sizes.cumsum(0)
         return size.length, lambda at: x.narrow(dim, (ends - sizes)[at].item(), sizes[at].item())
     if not isinstance(size, int):
@@ -255,12 +262,12 @@ _TWINS: dict[int, Function] = {
     id(len): _len,
     id(int): _on_numbers(int, lambda x: x + 0 if type(x) is Bool else math.trunc(x)),
     id(float): _on_numbers(float, as_float),
-    id(bool): lambda x=False: truth(x),
+    id(bool): lambda x=False: _flag(truth(x)),
     id(max): _extreme(max, operator.gt, torch.sym_max, torch.amax),
     id(min): _extreme(min, operator.lt, torch.sym_min, torch.amin),
     id(sum): _sum,
-    id(any): _any,
-    id(all): lambda items: negation(_any(items, False)),
+    id(any): lambda items: _flag(_any(items)),
+    id(all): lambda items: _flag(negation(_any(items, False))),
     id(range): _range,
     id(list): _copying(list),
     id(tuple): _copying(tuple),

@@ -1,13 +1,25 @@
 """Places in the model's code, and the requests to trace again that concern them."""
 
 import dataclasses
+import dis
+import functools
+import itertools
 import weakref
 from collections.abc import Collection
 from types import CodeType, FrameType
 from typing import Any
 
+from torchlib._torch import is_untraced
+
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
-_GO_BETWEENS = ("numpy.", "torch._tensor", "torch._ops", "torch.overrides", "torch.utils._device")
+_GO_BETWEENS = (
+    "numpy.",
+    "torch._tensor",
+    "torch._ops",
+    "torch.overrides",
+    "torch.utils._device",
+    "torchlib.",
+)
 """Modules that only pass on a question, as `Tensor.__len__` does for whoever called `len`."""
 
 GENERATED: weakref.WeakSet[CodeType] = weakref.WeakSet()
@@ -40,6 +52,33 @@ class Misjudged(BaseException):
 
     def __init__(self, site: Site, reason: str) -> None:
         self.site, self.reason = site, reason
+
+
+class IdentityTests:
+    """The functions that run `flag is True`. No symbolic flag can answer that, so they have to be rewritten."""
+
+    def __init__(self) -> None:
+        self.codes: set[CodeType] = set()
+        self._seen: set[int] = set()
+        self.has_flags = False
+        """Whether the model has been given a symbolic flag where Python would have made a plain one."""
+
+    def note(self, frame: FrameType, *_: Any) -> None:
+        if id(code := frame.f_code) not in self._seen:
+            self._seen.add(id(code))
+            is_ours = frame.f_globals.get("__name__", "").startswith(_GO_BETWEENS) or code in GENERATED
+            if not is_ours and not is_untraced() and _tests_identity(code):
+                self.codes.add(function_code(frame))
+
+    def require_rewritten(self, rewritten: Collection[CodeType]) -> None:
+        if self.has_flags and (missing := self.codes.difference(rewritten)):
+            raise NeedsRewriting(*missing)
+
+
+@functools.lru_cache(maxsize=4096)
+def _tests_identity(code: CodeType) -> bool:
+    pairs = itertools.pairwise(dis.get_instructions(code) if bool in map(type, code.co_consts) else ())
+    return any(b.opname == "IS_OP" and a.opname == "LOAD_CONST" and type(a.argval) is bool for a, b in pairs)
 
 
 def request(frame: FrameType, rewritten: Collection[CodeType]) -> None:

@@ -12,11 +12,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from types import CodeType
 from typing import Any
 
+from torchlib.capture.rewriting.liveness import own_nodes
 from torchlib.capture.rewriting.sites import nested
 from torchlib.capture.rewriting.statements import Rewriter
 
-_VARY_BY_CONTEXT = ("PUSH_NULL", "NOP", "EXTENDED_ARG", "RESUME")
-"""A notebook compiles each statement alone, which shows in these."""
+_TELLING = ("LOAD_", "STORE_", "_CONST", "_OP", "UNARY_", "_IF_")
+"""Parts of the names of the instructions that are compared."""
 
 
 def from_source(code: CodeType, runtime: Any) -> CodeType | None:
@@ -70,6 +71,9 @@ def _compiled(path: Sequence[Any], like: CodeType) -> CodeType:
     holder.body = [function if isinstance(function, ast.stmt) else ast.Expr(function)]
     if like.co_name.isidentifier() and like.co_name not in like.co_freevars:  # as it is when it recurses
         holder.body.insert(0, ast.Global([like.co_name]))
+    # A call of a module's function compiles in another way than that of a method.
+    imports = (node for node in own_nodes(path[0]) if isinstance(node, ast.Import | ast.ImportFrom))
+    shell.body += [node for node in imports if getattr(node, "module", "") != "__future__"]
     flags = like.co_flags & __future__.annotations.compiler_flag
     with warnings.catch_warnings(action="ignore"):
         module = compile(ast.fix_missing_locations(shell), like.co_filename, "exec", flags, dont_inherit=True)
@@ -77,22 +81,20 @@ def _compiled(path: Sequence[Any], like: CodeType) -> CodeType:
 
 
 def _instructions(code: CodeType, ignored: set[int]) -> set[tuple[Any, ...]]:
-    """What it does and where in the source, without the details that differ between two compilations."""
+    """What it does and where in the source, without what depends on the rest of the file or of a notebook."""
     return {
-        (i.positions, None if "JUMP" in i.opname or "FOR" in i.opname else _subject(i))
+        (where.lineno, where.col_offset, _subject(instruction))
         for inner in nested(code)
-        for i in dis.get_instructions(inner)
-        if i.positions and i.positions.lineno not in ignored and i.opname not in _VARY_BY_CONTEXT
-        if (i.opcode in dis.hasconst or i.opcode in dis.hasname or "_OP" in i.opname or _is_variable(i))
+        for instruction in dis.get_instructions(inner)
+        if (where := instruction.positions) and where.lineno and where.lineno not in ignored
+        if any(word in instruction.opname for word in _TELLING)
     }
-
-
-def _is_variable(instruction: dis.Instruction) -> bool:
-    return instruction.opname.startswith(("LOAD_FAST", "STORE_FAST", "LOAD_DEREF", "STORE_DEREF"))
 
 
 def _subject(instruction: dis.Instruction) -> Any:
     given = instruction.argval
+    if "JUMP" in instruction.opname:
+        return instruction.opname
     return None if isinstance(given, CodeType) else given if isinstance(given, frozenset) else repr(given)
 
 

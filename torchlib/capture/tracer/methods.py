@@ -53,6 +53,7 @@ def _while_tracing(handler: Callable[..., Any], original: Callable[..., Any]) ->
             return original(self.outlived(), *args, **kwargs)
         return handler(self, *args, **kwargs)
 
+    method.__name__ = original.__name__
     return method
 
 

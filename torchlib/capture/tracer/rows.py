@@ -5,7 +5,9 @@ from typing import Any
 
 import torch
 
-from torchlib._torch import pytree
+from torchlib._torch import pytree, untraced
+from torchlib.graph import subgraphs
+from torchlib.graph.control import require
 
 
 class Rows:
@@ -44,7 +46,7 @@ class Rows:
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, slice):
             key = key.item() if isinstance(key, torch.Tensor) else key
-            torch._assert((key >= -self.length) & (key < self.length), "index out of range")
+            insist((key >= -self.length) & (key < self.length), "index out of range")
             return self.at(key + self.length * (key < 0))
         if key == slice(None, None, -1):
             return self.picked(self.length - 1, self.length, -1, lambda: self.fixed()[key])
@@ -75,9 +77,21 @@ class Rows:
                 return result
         is_rows = lambda x: isinstance(x, Rows)
         args, kwargs = pytree.tree_map(
-            lambda x: x.fixed() if is_rows(x) else x, (args, kwargs or {}), is_rows
+            lambda x: x.fixed() if is_rows(x) else x, (args, kwargs or {}), is_leaf=is_rows
         )
         return function(*args, **kwargs)
+
+
+def insist(condition: Any, message: str) -> None:
+    """What eager PyTorch fails without. It is checked, but is no assumption of the export."""
+    condition = condition.item() if isinstance(condition, torch.Tensor) else condition
+    if condition is False:
+        raise RuntimeError(message)
+    if condition is not True:
+        with untraced():
+            if not subgraphs.outcome_of(condition.node.value):
+                require(condition.node.value, message, None)
+                subgraphs.suppose(condition.node.value, True)
 
 
 def count_between(start: Any, stop: Any, step: Any) -> Any:

@@ -22,7 +22,7 @@ from torchlib.capture.aliasing import Cell, base_name
 from torchlib.capture.blockers import CAPTURE, Blocker, blocker_at, refusal
 from torchlib.capture.origin import Locator, Origin
 from torchlib.capture.recording import Replay, Step, really_running
-from torchlib.capture.rewriting.sites import Misjudged, Site
+from torchlib.capture.rewriting.sites import IdentityTests, Misjudged, Site
 from torchlib.capture.tracer import results, squeezing, translation, writes
 from torchlib.capture.tracer.calls import Call
 from torchlib.capture.tracer.examples import Example
@@ -104,7 +104,7 @@ class Tracer:
         self.origin: Origin | None = None
         """Where calls come from, if the call stack would not tell."""
         self.advance: Callable[[], Any] = lambda: None
-        self.rewriting = Rewriting()
+        self.rewriting, self.identity_tests = Rewriting(), IdentityTests()
         self.may_rewrite = False
         """Whether the trace can be made again, with more functions rewritten."""
         self.regions: list[Region] = []

@@ -17,11 +17,15 @@ from torchlib.testing.fuzzing.programs import Program, is_tame
 class Verdict(enum.StrEnum):
     PASS = "pass"
     FIXED = "fixed"  # refused, because the program holds a dynamic dimension at one size
+    UNMERGED = "unmerged"  # refused, because a branch or a loop on values leaves things that cannot be merged
     INVALID = "invalid"  # eager does not run it, as happens to a program that has been shrunk too far
     WRONG = "wrong"
     ERROR = (
         "error"  # any other refusal, an exception, or a failure to load or run that no listed check explains
     )
+
+
+_REFUSALS = {"can only be": Verdict.FIXED, "cannot be kept": Verdict.UNMERGED}
 
 
 class Finding(NamedTuple):
@@ -60,8 +64,9 @@ def judge(program: Program, others: Sequence[Mapping[str, int]]) -> Finding:
             )
         exported.initialize_inference_session(pipeline.session)
     except Exception as error:
-        is_fixed = isinstance(error, torchlib.CaptureError) and "can only be" in error.blockers[0].reason
-        return Finding(Verdict.FIXED if is_fixed else Verdict.ERROR, f"{type(error).__name__}: {error}")
+        reason = error.blockers[0].reason if isinstance(error, torchlib.CaptureError) else ""
+        verdict = next((verdict for words, verdict in _REFUSALS.items() if words in reason), Verdict.ERROR)
+        return Finding(verdict, f"{type(error).__name__}: {error}")
     matched = 0
     for sizes in (program.example, *others):
         if (expected := _eager(program, sizes)) is None:
@@ -107,3 +112,7 @@ def _smaller(program: Program) -> Iterator[Program]:
         yield dataclasses.replace(program, results=without(program.results, at))
     for at in reversed(range(len(program.statements))):
         yield dataclasses.replace(program, statements=without(program.statements, at))
+    for at, statement in enumerate(program.statements):
+        for line in range(statement.count("\n"), 0, -1):
+            shorter = "\n".join(without(statement.splitlines(), line))
+            yield dataclasses.replace(program, statements=[*program.statements[:at], shorter, *program.statements[at + 1 :]])

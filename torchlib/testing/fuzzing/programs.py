@@ -1,8 +1,10 @@
-"""Random programs as text: views, writes, broadcasts, dynamic slices, size arithmetic, mixed dtypes."""
+"""Random programs as text: views, writes, broadcasts, dynamic slices, mixed dtypes, branches and loops."""
 
 import dataclasses
+import linecache
 import random
 import re
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -154,6 +156,21 @@ _WRITES = (
     ),
     *("A.transpose_(D, E)", "torch.add(A.clone(), 1, out=A)"),
 )
+_TESTS = (
+    *("N > K", "N == K", "N % 2", "N < M", "A.numel() == 0", "A.shape == B.shape", "not N", "K < N <= M"),
+    *("A.sum() > K", "(A > 1).any()", "A.sum().item() < N", "N > K and A.sum() > 0", "N < 2 or (B == K).all()"),
+)
+# Q is a test and S a block of statements. In a loop's block, `i` is one more size, and `row` one more tensor.
+_COMPOUNDS = (
+    *("if Q:\nS", "if Q:\nS", "if Q:\nS\nelse:\nS", "if Q:\nS\nelif Q:\nS\nelse:\nS", "for i in range(N):\nS"),
+    *("for i in range(K, len(A), 2):\nS", "for i, row in enumerate(A):\nS", "for i in range(3):\nS"),
+    *("for i in reversed(range(N)):\nS\nelse:\nS", "i = 0\nwhile i < 4 and (Q):\n    i += 1\nS"),
+    "def inner(y):\n    if Q:\n        return y[K:]\n    y += 1\n    return y\nA = inner(A)",
+    "items = [A]\nfor i in range(N):\nS\n    items.append(A)\nB = torch.stack(items, D)",
+    "items = [A]\nfor i in range(N):\nS\n    if Q:\n        items.append(A * i)\nB = torch.cat(items, D)",
+    "self.kept = A\nif Q:\nS\n    self.kept = B\nC = self.kept",
+)
+_JUMPS = ("if Q:\n    break", "if Q:\n    continue", "if Q:\nS\n    break")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -168,11 +185,12 @@ class Program:
     @property
     def source(self) -> str:
         body = [*self.statements, f"return {', '.join(self.results)},"]
-        return "\n    ".join([f"def forward(self, {', '.join(self.inputs)}):", *body])
+        return f"def forward(self, {', '.join(self.inputs)}):\n" + _indented(body)
 
     def module(self) -> torch.nn.Module:
-        names = _globals()
-        exec(self.source, names)
+        names, file = _globals(), f"<program {hash(self.source)}>"
+        linecache.cache[file] = len(self.source), None, self.source.splitlines(keepends=True), file
+        exec(compile(self.source, file, "exec"), names)
         return type("Fuzzed", (torch.nn.Module,), {"forward": names["forward"]})()
 
     def arguments(self, sizes: Mapping[str, int]) -> tuple[torch.Tensor, ...]:
@@ -196,7 +214,11 @@ class Program:
 
 
 def _globals() -> dict[str, Any]:
-    return {"torch": torch, "F": torch.nn.functional}
+    return {"torch": torch, "F": torch.nn.functional, "__name__": "fuzzed"}
+
+
+def _indented(statements: Sequence[str]) -> str:
+    return textwrap.indent("\n".join(statements), "    ")
 
 
 def other_sizes(seed: int) -> list[dict[str, int]]:
@@ -206,33 +228,41 @@ def other_sizes(seed: int) -> list[dict[str, int]]:
 
 
 def generate(seed: int) -> Program:
-    """Statements are drawn until enough of them run in eager mode, on the example."""
+    """Statements are drawn until enough of them run in eager mode, on the example.
+
+    Odd seeds give programs with branches and loops.
+    """
     rng = random.Random(seed)
     shape = lambda: tuple(rng.choice((*_NAMES, *_NAMES, 1, 2, 3)) for _ in range(rng.choice((1, 2, 2, 2, 3))))
     inputs = {f"x{at}": (rng.choice(_DTYPES), shape()) for at in range(rng.choice((1, 2, 2)))}
     example = {name: rng.choice((0, 1, 1, 2, 3, 3, 4, 4, 5, 6)) for name in _NAMES}
     program = Program(inputs, example, [], [], rng.choice(_OPSETS))
-    variables, wanted = _run(program), rng.randint(3, 12)
+    variables, wanted = _run(program) or {}, rng.randint(3, 12)
     for _ in range(20 * wanted):
-        longer = dataclasses.replace(program, statements=[*program.statements, _statement(rng, variables)])
-        try:
-            variables, program = _run(longer), longer
-        except (RuntimeError, IndexError, TypeError, ValueError, ZeroDivisionError):
-            continue
+        is_compound = seed % 2 and rng.random() < 0.3
+        statement = _compound(rng, program, variables) if is_compound else _statement(rng, variables)
+        if (found := _run(longer := _with(program, statement))) is not None:
+            variables, program = found, longer
         if len(program.statements) == wanted:
             break
     names = list(variables)
     return dataclasses.replace(program, results=[*dict.fromkeys([names[-1], *rng.choices(names, k=3)])])
 
 
-def _run(program: Program) -> dict[str, Any]:
-    """The variables after the statements."""
-    variables = _globals() | dict(zip(program.inputs, program.arguments(program.example)))
-    for statement in program.statements:
-        exec(statement, variables)
-        if not is_tame(variables.get(statement.partition(" = ")[0])):
-            raise ValueError("too large")
-    return {name: x for name, x in variables.items() if re.fullmatch(r"[xts]\d+", name)}
+def _with(program: Program, statement: str) -> Program:
+    return dataclasses.replace(program, statements=[*program.statements, statement])
+
+
+def _run(program: Program) -> dict[str, Any] | None:
+    """The variables after the statements. None if one fails, or makes something too large."""
+    variables = _globals() | dict(zip(program.inputs, program.arguments(program.example)), self=torch.nn.Module())
+    own = lambda: {name: x for name, x in variables.items() if re.fullmatch(r"[xts]\d+", name)}
+    try:
+        for statement in program.statements:
+            exec(statement, variables)
+    except (RuntimeError, IndexError, TypeError, ValueError, ZeroDivisionError, NameError, AttributeError):
+        return None
+    return own() if all(map(is_tame, own().values())) else None
 
 
 def is_tame(x: Any) -> bool:
@@ -242,7 +272,7 @@ def is_tame(x: Any) -> bool:
     return x.numel() <= _LARGEST and x.dim() <= 5 and bool((x.double().abs() < 500).all())
 
 
-def _statement(rng: random.Random, variables: Mapping[str, Any]) -> str:
+def _filled(rng: random.Random, variables: Mapping[str, Any], template: str) -> str:
     tensors = [name for name, x in variables.items() if isinstance(x, torch.Tensor)]
     numbers = [name for name in variables if name not in tensors]
     recent = lambda names: rng.choice([*names, *names[-2:]])
@@ -255,8 +285,46 @@ def _statement(rng: random.Random, variables: Mapping[str, Any]) -> str:
     )
     fills: dict[str, Any] = {"A": first, "B": recent(tensors), "C": recent(tensors), "D": axis(), "E": axis()}
     fills |= {"N": size(), "M": size(), "K": rng.randint(0, 3), "T": f"torch.{rng.choice(_DTYPES)}"}
-    prefix, templates = rng.choices(
-        [("s", _SIZES), ("t", _VIEWS), ("t", _FRESH), ("", _WRITES)], (2, 4, 4, 3)
-    )[0]
-    text = re.sub(r"\b[A-EKMNT]\b", lambda letter: str(fills[letter[0]]), rng.choice(templates))
-    return f"{prefix}{len(variables)} = {text}" if prefix else text
+    return re.sub(r"\b[A-EKMNT]\b", lambda letter: str(fills[letter[0]]), template)
+
+
+def _statement(rng: random.Random, variables: Mapping[str, Any], is_inner: bool = False) -> str:
+    """One inside a branch or a loop assigns to a variable from outside."""
+    kinds = [("s", _SIZES), ("t", _VIEWS), ("t", _FRESH), ("", _WRITES)]
+    prefix, templates = rng.choices(kinds, (2, 2, 4, 5) if is_inner else (2, 4, 4, 3))[0]
+    text = _filled(rng, variables, rng.choice(templates))
+    alike = [name for name, x in variables.items() if name[1:].isdigit() and torch.is_tensor(x) == (prefix == "t")]
+    target = rng.choice([name for name in alike if name in text] or alike) if is_inner and alike else None
+    return f"{target or f'{prefix}{len(variables)}'} = {text}" if prefix else text
+
+
+def _compound(rng: random.Random, program: Program, variables: Mapping[str, Any], depth: int = 0, is_in_loop: bool = False) -> str:
+    """Each statement of a block runs on the example, though the example need not reach it."""
+    template = rng.choice((*_COMPOUNDS[: 4 if depth > 1 else 8 if depth else None], *_JUMPS * (3 * is_in_loop)))
+    text = _filled(rng, variables, template)
+    if is_loop := bool(re.search(r"\b(for|while)\b", template)):
+        rows = re.search(r"enumerate\((\w+)\)", text)
+        program = _with(program, "i = 0" + (f"; row = {rows[1]}[0]" if rows else ""))
+        variables = {**variables, "i": 0, **({"row": variables[rows[1]].sum(0)} if rows and variables[rows[1]].dim() else {})}
+
+    def block(found: re.Match[str]) -> str:
+        can_jump = (is_loop and not text[: found.start()].endswith("else:\n")) or (is_in_loop and not is_loop)
+        statements = []
+        for _ in range(rng.randint(1, 3)):
+            if depth < 2 and rng.random() < 0.25:
+                statements.append(_compound(rng, program, variables, depth + 1, can_jump))
+                continue
+            tries = (_statement(rng, variables, True) for _ in range(10))
+            statements.append(next((each for each in tries if _keeps_kinds(program, each, variables)), "pass"))
+        return _indented(statements)
+
+    text = re.sub(r"\bQ\b", lambda _: _filled(rng, variables, rng.choice(_TESTS)), text)
+    return re.sub(r"(?m)^S$", block, text)
+
+
+def _keeps_kinds(program: Program, statement: str, variables: Mapping[str, Any]) -> bool:
+    """Whether it runs, and mostly leaves each variable its dtype and rank, without which few arms would merge."""
+    kind = lambda x: (x.dtype, x.dim()) if torch.is_tensor(x) else type(x)
+    after = _run(_with(program, statement))
+    is_alike = after is not None and all(kind(x) == kind(variables.get(name, x)) for name, x in after.items())
+    return is_alike or (after is not None and len(statement) % 8 == 0)
