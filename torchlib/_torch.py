@@ -152,14 +152,15 @@ class untraced:
 
 
 @contextlib.contextmanager
-def intercepting(functions: Any, ops: Any) -> Iterator[None]:
+def intercepting(functions: Any, ops: Any, with_autograd: bool = False) -> Iterator[None]:
     """Send this thread's torch functions to one mode, and its ATen calls to another.
 
     A dispatch mode's own `__enter__` sets globals, which two threads would leave set for good.
     """
     included = torch._C._dispatch_tls_local_include_set()
     excluded = torch._C._dispatch_tls_local_exclude_set().remove(_Key.Python).remove(_Key.PythonTLSSnapshot)
-    with torch._C._ForceDispatchKeyGuard(included, excluded | _AUTOGRAD), torch._C._EnableTorchFunction():
+    excluded = excluded - _AUTOGRAD if with_autograd else excluded | _AUTOGRAD
+    with torch._C._ForceDispatchKeyGuard(included, excluded), torch._C._EnableTorchFunction():
         torch._C._push_on_torch_dispatch_stack(ops)
         try:
             with functions:

@@ -96,7 +96,7 @@ class Capture:
         """Trace `function`. Whatever goes wrong is reported with all other blockers."""
         tracer = self.tracer
         try:
-            with exporting(), tracer.tracing():
+            with exporting(), tracer.tracing(tracer.differentiates):
                 torch.clear_autocast_cache()
                 result = function()
         except Exception as error:
@@ -143,6 +143,8 @@ class Capture:
         value.dims = value.declared_dims = (*dims, *pair)
         traced = self.tracer.tensor(from_pair(value) if pair else value, example, Depends.VALUES, device)
         traced.cell.is_given = True
+        if self.tracer.differentiates:
+            traced.requires_grad_(x.requires_grad)
         self.cells[name] = traced.cell, traced.cell.value
         if torch.overrides.has_torch_function_unary(x):  # a subclass keeps its behaviour and its attributes
             traced = traced.as_subclass(type(x))

@@ -16,6 +16,7 @@ from torchlib.capture.blockers import CAPTURE, Blocker, refusal
 from torchlib.capture.origin import Locator, following
 from torchlib.capture.rewriting.sites import Misjudged, NeedsRewriting
 from torchlib.capture.rewriting.swapping import Rewrites
+from torchlib.capture.tracer import derivatives
 from torchlib.capture.tracer.functions import NeedsSizesInCpp
 from torchlib.capture.tracer.questions import Spelling
 from torchlib.capture.tracer.regions import Rewriting, find_escapes
@@ -40,6 +41,7 @@ class _Way:
 
     gives_cpp_sizes: bool = False
     has_generic_scan: bool = False
+    differentiates: bool = False
     spelling: Spelling = "example"
     rewriting: Rewriting | None = dataclasses.field(default_factory=Rewriting)
     """None if no function may be rewritten."""
@@ -128,6 +130,8 @@ class _Traces:
                     return self.trace(self.way, script)
             except NeedsSizesInCpp as need:
                 learned: Any = {"gives_cpp_sizes": True, "has_generic_scan": need.is_in_generic_scan}
+            except derivatives.NeedsAutograd:
+                learned = {"gives_cpp_sizes": True, "differentiates": True}
             except NeedsRewriting as need:
                 learned = {
                     "rewriting": dataclasses.replace(rewriting, codes=rewriting.codes.union(need.codes))
@@ -164,6 +168,9 @@ def _trace(
         cleanup.callback(snapshot.restore)
         if tracer.rewriting.codes:
             cleanup.enter_context(following(tracer.identity_tests.note))
+        if way.differentiates:
+            tracer.differentiates = True
+            cleanup.enter_context(derivatives.with_gradients_set_aside(module))
         if way.has_generic_scan:
             cleanup.enter_context(associative_scan_as_op())
         inputs = {

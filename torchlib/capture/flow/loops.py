@@ -114,9 +114,10 @@ class _Loop:
             return self.finish(exit, rest)
         tracer, depends = active(), max(node_of(x).depends for x in (go, self.count) if x is not None)
         against = tracing.reasons_against(self.site, tracer)
-        reason = Unmergeable(against[-1] if against else "")
+        # What goes wrong once may come from the first round, whose tensors are those from before the loop.
+        reason = (Mismatch if len(against) == 1 else Unmergeable)(against[-1] if against else "")
         if (
-            not against
+            len(against) <= min(peeled, 1)
             and depends > Depends.NOTHING
             and (depends == Depends.VALUES or tracer.rewriting.keeps_sizes)
         ):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from torchlib._torch import is_in_transform
 from torchlib.capture import layout
 from torchlib.capture.aliasing import Cell, share_memory
 from torchlib.capture.flow.heap import (
@@ -76,6 +77,8 @@ class Adaptable:
 
 def kind_of(x: Any) -> Kind | None:
     if isinstance(x, torch.Tensor):
+        if is_in_transform() or (active().differentiates and x.grad_fn):
+            raise Mismatch("a derivative or a vmap would have to pass through it")
         example = active().cell_of(x).example
         python = type(x) if isinstance(x, Traced) else Traced
         return Kind(python, example.dtype, len(example.shape), device_of(x))

@@ -18,8 +18,8 @@ from torchlib.capture.rewriting.sites import GENERATED, nested
 from torchlib.capture.rewriting.sources import from_source
 
 _LOCK = threading.Lock()
-_WANTED: collections.Counter[CodeType] = collections.Counter()
-"""By how many running traces."""
+_WANTED: collections.Counter[Any] = collections.Counter()
+"""By `_key`, how many running traces want a function rewritten."""
 _ORIGINALS: dict[FunctionType, CodeType] = {}
 _FROM_SOURCE: weakref.WeakKeyDictionary[CodeType, dict[str, CodeType | None]] = weakref.WeakKeyDictionary()
 
@@ -34,20 +34,34 @@ class Rewrites:
     @contextlib.contextmanager
     def of(self, codes: Collection[CodeType]) -> Iterator[None]:
         if unseen := {code.co_filename for code in codes} - self._functions.keys():
-            everything = [x for x in gc.get_objects() if type(x) is FunctionType]
+            everything = _all_functions()
             for file in unseen:
                 self._functions[file] = [x for x in everything if x.__code__.co_filename == file]
         try:
             with _LOCK:
-                _WANTED.update(codes)
+                _WANTED.update(map(_key, codes))
                 _swap([function for functions in self._functions.values() for function in functions])
             yield
         finally:
             with _LOCK:
-                _WANTED.subtract(codes)
-                for code in [code for code, count in _WANTED.items() if not count]:
-                    del _WANTED[code]
+                _WANTED.subtract(map(_key, codes))
+                for key in [key for key, count in _WANTED.items() if not count]:
+                    del _WANTED[key]
                 _swap([*_ORIGINALS])
+
+
+def _key(code: CodeType) -> tuple[Any, ...]:
+    """It stays the same when a function that the code defines is rewritten."""
+    return code.co_filename, code.co_firstlineno, code.co_linetable, code.co_code
+
+
+def _all_functions() -> list[FunctionType]:
+    is_frozen = gc.get_freeze_count()  # as in a server that forks, and then they are not listed
+    gc.unfreeze()
+    functions = [x for x in gc.get_objects() if type(x) is FunctionType]
+    if is_frozen:
+        gc.freeze()
+    return functions
 
 
 def _swap(functions: Collection[FunctionType]) -> None:
@@ -61,7 +75,7 @@ def _swap(functions: Collection[FunctionType]) -> None:
 
 def _rewritten(code: CodeType, names: dict[str, Any]) -> CodeType:
     """A function that makes a wanted one during the trace has to make it from the new code."""
-    if code in _WANTED:
+    if _key(code) in _WANTED:
         by_file = _FROM_SOURCE.setdefault(code, {})  # code from two files can be equal
         if code.co_filename not in by_file:
             by_file[code.co_filename] = from_source(code, runtime)

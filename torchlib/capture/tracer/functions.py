@@ -14,8 +14,8 @@ from torchlib._torch import (
     is_in_generic_scan,
     is_in_transform,
 )
-from torchlib.capture.tracer import control_flow
-from torchlib.capture.tracer.methods import HANDLERS, refuse_derivative
+from torchlib.capture.tracer import control_flow, derivatives
+from torchlib.capture.tracer.methods import HANDLERS
 from torchlib.capture.tracer.plain_numbers import PlainNumbers, plain_places
 from torchlib.capture.tracer.rows import Rows
 from torchlib.capture.tracer.tensor import Traced
@@ -43,14 +43,17 @@ class Functions(TorchFunctionMode):
 
     def __torch_function__(self, function: Any, kinds: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if is_autograd_on():  # `torch.inference_mode(False)` turns it on again
+        if (
+            is_autograd_on() and not self.tracer.differentiates
+        ):  # `torch.inference_mode(False)` turns it on again
             with below_autograd():
                 return self.__torch_function__(function, kinds, args, kwargs)
         if is_in_transform():
             if is_differentiating():
-                refuse_derivative()
+                derivatives.need_autograd()
             self.tracer.need_sizes_in_cpp()
         if isinstance(function, HigherOrderOperator):
+            derivatives.refuse_through(f"the higher-order op {function.name()}", args)
             with self:
                 return control_flow.translate(self.tracer, function, args, kwargs)
         if not _PLAIN_KINDS.issuperset(kinds):  # a subclass has the first word
@@ -58,7 +61,9 @@ class Functions(TorchFunctionMode):
                 with self:
                     return Rows.__torch_function__(function, kinds, args, kwargs)
             return self.call(function, args, kwargs)
-        if handler := HANDLERS.get(function):
+        if handler := HANDLERS.get(function) or (
+            self.tracer.differentiates and derivatives.HANDLERS.get(function)
+        ):
             with self:
                 return handler(*args, **kwargs)
         # The calls inside a Python function come here too. A method's call of `super()` would never get out.

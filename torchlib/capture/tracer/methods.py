@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.overrides import redispatch_function
 
 from torchlib._torch import is_in_transform, untraced
-from torchlib.capture.tracer import indexing, writes
+from torchlib.capture.tracer import derivatives, indexing, writes
 from torchlib.capture.tracer.numbers import ACTIVE, SYMBOLIC, Bool, Depends, Number, active, node_of, wrap
 from torchlib.capture.tracer.squeezing import Squeezed
 from torchlib.capture.tracer.tensor import Traced, shape_of
@@ -241,9 +241,8 @@ def _deepcopy(x: Tensor, memo: dict[int, Any]) -> Tensor:
     return memo.setdefault(id(x), x.clone())
 
 
-@_handles(torch.autograd.grad, torch.autograd.backward, "backward")
-def refuse_derivative(*_: Any, **__: Any) -> None:
-    active().refuse("it takes a derivative inside forward", "Write the derivative with torch ops.")
+for _function in (torch.autograd.grad, torch.autograd.backward, Tensor.backward):
+    _handles(_function)(functools.partial(derivatives.differentiate, _function))
 
 
 @_handles(torch._assert)

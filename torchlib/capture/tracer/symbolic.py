@@ -12,6 +12,7 @@ import torch
 from torchlib._shared_settings import shared
 from torchlib._torch import pytree, untraced
 from torchlib.capture.recording import really_running
+from torchlib.capture.tracer import derivatives
 from torchlib.capture.tracer.examples import Example
 from torchlib.capture.tracer.numbers import ACTIVE, SYMBOLIC, Depends
 from torchlib.graph.context import builder
@@ -81,6 +82,7 @@ def _call(kind: Any, forward: Callable[..., Any], *args: Any) -> Any:
     tracer: Any = ACTIVE.get(None)
     if tracer is None:
         return forward(*args)
+    derivatives.refuse_through(f"{kind.__name__}.symbolic", args)
     is_traced = lambda x: isinstance(x, (torch.Tensor, *SYMBOLIC))
     real = [tracer.real(x) if is_traced(x) else x for x in args]
     with really_running(), torch.random.fork_rng(), contextlib.ExitStack() as cleanup:

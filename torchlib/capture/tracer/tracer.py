@@ -71,6 +71,10 @@ class _Ops(TorchDispatchMode):
             tracer.refuse(f"the higher-order op {target.name()} has no translation", "Use plain ops.")
         if not tracer.functions.is_calling and base_name(target) not in _WITHOUT_SIZES:
             tracer.need_sizes_in_cpp()  # TorchScript or an extension is making calls
+        if tracer.differentiates and base_name(target) in ("view", "_unsafe_view") and type(args[1]) is list:
+            target = (
+                torch.ops.aten.reshape.default
+            )  # C++ has chosen a view by strides that are not the real ones
         return tracer.call(target, *tracer.functions.plain_numbers.restore(target, args, kwargs or {}))
 
 
@@ -105,6 +109,8 @@ class Tracer:
         """Where calls come from, if the call stack would not tell."""
         self.advance: Callable[[], Any] = lambda: None
         self.rewriting, self.identity_tests = Rewriting(), IdentityTests()
+        self.differentiates = False
+        """Whether the model runs above autograd, which then splits composite ops and records their pieces."""
         self.may_rewrite = False
         """Whether the trace can be made again, with more functions rewritten."""
         self.regions: list[Region] = []
@@ -127,9 +133,9 @@ class Tracer:
             self.is_running = was_running
             self.locator.forget()
 
-    def tracing(self) -> Any:
+    def tracing(self, with_autograd: bool = False) -> Any:
         """Inside, this thread's calls of PyTorch come to the tracer."""
-        return intercepting(self.functions, _Ops(self))
+        return intercepting(self.functions, _Ops(self), with_autograd)
 
     def is_off_example(self) -> bool:
         """Whether the trace is in an arm that the example does not take. Its sizes need not fit there."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from torchlib._torch import pytree, schema_of
+from torchlib._torch import is_in_transform, pytree, schema_of
 from torchlib.authoring.overload import name_of
 from torchlib.capture import aliasing, layout
 from torchlib.capture.aliasing import Cell, View, base_name
@@ -90,6 +90,7 @@ def _write_out(tracer: "Tracer", destination: Any, result: Traced) -> None:
     """`out=` resizes a tensor of another shape."""
     cell, value, depends = tracer.cell_of(destination), tracer.read(result.cell), result.cell.base.depends
     is_shared = cell.base.has_views or cell.base.is_given
+    is_shared = is_shared or cell.scope is not builder().scope or bool(cell.aliases)
     if cell.example.shape == result.example.shape and is_shared:
         for size, wanted in zip(cell.value.shape, value.shape):
             tracer.questions.assume(size == wanted, "out= would otherwise resize memory that tensors share")
@@ -99,8 +100,6 @@ def _write_out(tracer: "Tracer", destination: Any, result: Traced) -> None:
     else:
         example = cell.example if cell.example.shape == result.example.shape else result.example
         value = cast(value, cell.example.dtype)
-        if cell.scope is not builder().scope:
-            raise UnsupportedError(_FROM_OUTSIDE)
         rebind(
             tracer,
             destination,
@@ -131,6 +130,10 @@ def _before_write(tracer: "Tracer", base: Cell) -> None:
     if base.scope is not builder().scope:
         if not tracer.regions or tracer.regions[-1].scope is not builder().scope:
             raise UnsupportedError(_FROM_OUTSIDE)
+        if tracer.differentiates or is_in_transform():
+            raise Misjudged(
+                tracer.regions[-1].site, "a derivative or a vmap would have to pass through its write"
+            )
         tracer.regions[-1].note_write(base)
     if base.is_given and not base.version:
         tracer.restart_replay()  # which has to work on a copy from now on
@@ -164,10 +167,12 @@ def rebind(tracer: "Tracer", x: Any, other: Traced) -> None:
     """Make `x` another name for `other`."""
     if not isinstance(x, Traced):
         raise UnsupportedError("it changes the shape or the memory of one of the model's own tensors")
-    if x.cell.scope is not builder().scope:
-        raise UnsupportedError(
-            "it changes the shape or the memory of a tensor from outside a branch or a loop"
+    if x.cell.scope is not builder().scope and tracer.regions:
+        raise Misjudged(
+            tracer.regions[-1].site, "it changes the shape or the memory of a tensor from before it"
         )
+    if x.cell.scope is not builder().scope:
+        raise UnsupportedError(_FROM_OUTSIDE)
     for site in x.cell.aliases.values():
         raise Misjudged(site, "a later change of shape shows which tensor is its result")
     x.cell, x.example = other.cell, other.example

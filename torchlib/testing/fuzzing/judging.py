@@ -115,4 +115,6 @@ def _smaller(program: Program) -> Iterator[Program]:
     for at, statement in enumerate(program.statements):
         for line in range(statement.count("\n"), 0, -1):
             shorter = "\n".join(without(statement.splitlines(), line))
-            yield dataclasses.replace(program, statements=[*program.statements[:at], shorter, *program.statements[at + 1 :]])
+            yield dataclasses.replace(
+                program, statements=[*program.statements[:at], shorter, *program.statements[at + 1 :]]
+            )

@@ -158,11 +158,23 @@ _WRITES = (
 )
 _TESTS = (
     *("N > K", "N == K", "N % 2", "N < M", "A.numel() == 0", "A.shape == B.shape", "not N", "K < N <= M"),
-    *("A.sum() > K", "(A > 1).any()", "A.sum().item() < N", "N > K and A.sum() > 0", "N < 2 or (B == K).all()"),
+    *(
+        "A.sum() > K",
+        "(A > 1).any()",
+        "A.sum().item() < N",
+        "N > K and A.sum() > 0",
+        "N < 2 or (B == K).all()",
+    ),
 )
 # Q is a test and S a block of statements. In a loop's block, `i` is one more size, and `row` one more tensor.
 _COMPOUNDS = (
-    *("if Q:\nS", "if Q:\nS", "if Q:\nS\nelse:\nS", "if Q:\nS\nelif Q:\nS\nelse:\nS", "for i in range(N):\nS"),
+    *(
+        "if Q:\nS",
+        "if Q:\nS",
+        "if Q:\nS\nelse:\nS",
+        "if Q:\nS\nelif Q:\nS\nelse:\nS",
+        "for i in range(N):\nS",
+    ),
     *("for i in range(K, len(A), 2):\nS", "for i, row in enumerate(A):\nS", "for i in range(3):\nS"),
     *("for i in reversed(range(N)):\nS\nelse:\nS", "i = 0\nwhile i < 4 and (Q):\n    i += 1\nS"),
     "def inner(y):\n    if Q:\n        return y[K:]\n    y += 1\n    return y\nA = inner(A)",
@@ -255,7 +267,9 @@ def _with(program: Program, statement: str) -> Program:
 
 def _run(program: Program) -> dict[str, Any] | None:
     """The variables after the statements. None if one fails, or makes something too large."""
-    variables = _globals() | dict(zip(program.inputs, program.arguments(program.example)), self=torch.nn.Module())
+    variables = _globals() | dict(
+        zip(program.inputs, program.arguments(program.example)), self=torch.nn.Module()
+    )
     own = lambda: {name: x for name, x in variables.items() if re.fullmatch(r"[xts]\d+", name)}
     try:
         for statement in program.statements:
@@ -293,19 +307,33 @@ def _statement(rng: random.Random, variables: Mapping[str, Any], is_inner: bool 
     kinds = [("s", _SIZES), ("t", _VIEWS), ("t", _FRESH), ("", _WRITES)]
     prefix, templates = rng.choices(kinds, (2, 2, 4, 5) if is_inner else (2, 4, 4, 3))[0]
     text = _filled(rng, variables, rng.choice(templates))
-    alike = [name for name, x in variables.items() if name[1:].isdigit() and torch.is_tensor(x) == (prefix == "t")]
+    alike = [
+        name for name, x in variables.items() if name[1:].isdigit() and torch.is_tensor(x) == (prefix == "t")
+    ]
     target = rng.choice([name for name in alike if name in text] or alike) if is_inner and alike else None
     return f"{target or f'{prefix}{len(variables)}'} = {text}" if prefix else text
 
 
-def _compound(rng: random.Random, program: Program, variables: Mapping[str, Any], depth: int = 0, is_in_loop: bool = False) -> str:
+def _compound(
+    rng: random.Random,
+    program: Program,
+    variables: Mapping[str, Any],
+    depth: int = 0,
+    is_in_loop: bool = False,
+) -> str:
     """Each statement of a block runs on the example, though the example need not reach it."""
-    template = rng.choice((*_COMPOUNDS[: 4 if depth > 1 else 8 if depth else None], *_JUMPS * (3 * is_in_loop)))
+    template = rng.choice(
+        (*_COMPOUNDS[: 4 if depth > 1 else 8 if depth else None], *_JUMPS * (3 * is_in_loop))
+    )
     text = _filled(rng, variables, template)
     if is_loop := bool(re.search(r"\b(for|while)\b", template)):
         rows = re.search(r"enumerate\((\w+)\)", text)
         program = _with(program, "i = 0" + (f"; row = {rows[1]}[0]" if rows else ""))
-        variables = {**variables, "i": 0, **({"row": variables[rows[1]].sum(0)} if rows and variables[rows[1]].dim() else {})}
+        variables = {
+            **variables,
+            "i": 0,
+            **({"row": variables[rows[1]].sum(0)} if rows and variables[rows[1]].dim() else {}),
+        }
 
     def block(found: re.Match[str]) -> str:
         can_jump = (is_loop and not text[: found.start()].endswith("else:\n")) or (is_in_loop and not is_loop)
@@ -315,7 +343,9 @@ def _compound(rng: random.Random, program: Program, variables: Mapping[str, Any]
                 statements.append(_compound(rng, program, variables, depth + 1, can_jump))
                 continue
             tries = (_statement(rng, variables, True) for _ in range(10))
-            statements.append(next((each for each in tries if _keeps_kinds(program, each, variables)), "pass"))
+            statements.append(
+                next((each for each in tries if _keeps_kinds(program, each, variables)), "pass")
+            )
         return _indented(statements)
 
     text = re.sub(r"\bQ\b", lambda _: _filled(rng, variables, rng.choice(_TESTS)), text)

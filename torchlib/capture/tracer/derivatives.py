@@ -1,0 +1,68 @@
+"""Derivatives inside `forward`. The model is traced again above autograd, whose backward calls are translated too."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch.overrides import redispatch_function
+
+from torchlib._torch import pytree
+from torchlib.capture.tracer.numbers import active
+
+aten = torch.ops.aten
+
+
+class NeedsAutograd(BaseException):  # not an Exception, which the model might catch
+    pass
+
+
+def need_autograd() -> None:
+    if not active().differentiates:
+        raise NeedsAutograd
+
+
+def differentiate(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    need_autograd()
+    with torch.autograd.set_multithreading_enabled(False):  # a device's own thread would not see the trace
+        return redispatch_function(function, (), args, kwargs)
+
+
+def refuse_through(subject: str, args: Any) -> None:
+    """For a call whose results autograd would take for constants."""
+    if active().differentiates and torch.is_grad_enabled():
+        if any(torch.is_tensor(x) and x.requires_grad for x in pytree.tree_leaves(args)):
+            advice = "Use torch.where or plain ops, or call it under torch.no_grad()."
+            active().refuse(f"it takes a derivative, which cannot pass through {subject}", advice)
+
+
+@contextlib.contextmanager
+def with_gradients_set_aside(module: torch.nn.Module) -> Iterator[None]:
+    """`backward()` adds to the `grad` of each parameter."""
+    before = [(parameter, parameter.grad) for parameter in module.parameters()]
+    try:
+        for parameter, _ in before:
+            parameter.grad = None
+        with torch.inference_mode(False), torch.enable_grad():
+            yield
+    finally:
+        for parameter, gradient in before:
+            parameter.grad = gradient
+
+
+def _attention(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attn_mask: Any = None,
+    *args: Any,
+    **kwargs: Any,
+) -> torch.Tensor:
+    """In plain ops, where PyTorch would choose a fused kernel with a backward op of its own."""
+    if attn_mask is not None and attn_mask.dtype == torch.bool:
+        attn_mask = torch.zeros_like(attn_mask, dtype=query.dtype).masked_fill(~attn_mask, -torch.inf)
+    return aten._scaled_dot_product_attention_math(query, key, value, attn_mask, *args, **kwargs)[0]
+
+
+HANDLERS: dict[Any, Callable[..., Any]] = {torch.nn.functional.scaled_dot_product_attention: _attention}
+"""Only for a trace above autograd."""
