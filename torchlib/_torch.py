@@ -17,7 +17,7 @@ from torch import _guards
 from torch._C import _disabled_torch_function_impl as no_torch_function
 from torch._C._functorch import is_batchedtensor as is_batched
 from torch._decomp import decomposition_table
-from torch._ops import HigherOrderOperator, OpOverload
+from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
 from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 from torch._refs.linalg import matrix_norm as traceable_matrix_norm
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
@@ -56,8 +56,39 @@ MODULE_CALL = torch.nn.Module._call_impl.__code__
 """The code that is on the stack while a module runs, with the module as `self`."""
 is_in_transform = torch._C._are_functorch_transforms_active
 is_untraced = torch._C._is_torch_function_all_disabled
-pad_sequence_op = torch._C._nn.pad_sequence
 make_wrapper = torch.Tensor._make_wrapper_subclass
+
+
+SCRIPTED = (torch._C.ScriptFunction, torch._C.ScriptMethod)
+
+
+def op_with_schema(text: str) -> Any:
+    """The overload that a node of a TorchScript graph calls, or None."""
+    with contextlib.suppress(RuntimeError, AttributeError):
+        schema = torch._C.parse_schema(text)
+        namespace, _, name = schema.name.partition("::")
+        return getattr(getattr(getattr(torch.ops, namespace), name), schema.overload_name or "default")
+    return None
+
+
+def quantized_op_name(function: Any) -> str | None:
+    """ "linear" for `torch.ops.quantized.linear` and its overloads."""
+    packet = function.overloadpacket if isinstance(function, OpOverload) else function
+    is_quantized = isinstance(packet, OpOverloadPacket) and packet._qualified_op_name.startswith(
+        "quantized::"
+    )
+    return packet.__name__ if is_quantized else None
+
+
+def decomposed_quantization_ops() -> Any:
+    import torch.ao.quantization.fx._decomposed  # which defines them
+
+    return torch.ops.quantized_decomposed
+
+
+def builtin_of(name: str) -> Any:
+    """The function that `torch.nn.functional` calls for an op."""
+    return getattr(torch._C._nn, name)
 
 
 def schema_of(target: Any) -> Any:

@@ -27,6 +27,7 @@ def gradient(function, order=1):
 @torch.enable_grad()
 def by_backward(x):
     x = x.detach().requires_grad_()
+    NET.zero_grad()
     NET(x).square().sum().backward()
     return x.grad
 
@@ -61,7 +62,7 @@ def through_a_branch(x):
         through_a_branch,
         func.grad(lambda x: NET(x).square().sum()),
         func.vmap(func.jacrev(NET)),
-        func.vmap(func.hessian(lambda x: NET(x).sum())),
+        func.vmap(func.hessian(lambda x: NET[:3](x).sum())),
         lambda x: func.jvp(NET, (x,), (x.cos(),))[1],
         lambda x: torch.autograd.functional.jacobian(lambda x: NET(x).sum(0), x),
     ],

@@ -100,7 +100,7 @@ def _resize(name: str, y: Tensor, _output_size: Ints, input_size: Ints, *setting
     return _axis_by_axis(y, input_size[2:], resize)
 
 
-_RESIZES = (
+RESIZES = (
     *(f"{kind}{count}d" for kind in ("upsample_nearest", "_upsample_nearest_exact") for count in (1, 2, 3)),
     *("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d", "upsample_bicubic2d"),
 )
@@ -115,6 +115,6 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
     **{
         name.format(n): functools.partial(function, n) for name, function in _BY_COUNT.items() for n in (2, 3)
     },
-    **{name: functools.partial(_resize, name) for name in _RESIZES},
+    **{name: functools.partial(_resize, name) for name in RESIZES},
 }
 BACKWARD = {getattr(aten, f"{name}_backward").default: function for name, function in _BY_NAME.items()}

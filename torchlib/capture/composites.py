@@ -126,6 +126,11 @@ COMPOSITES: dict[Any, Callable[..., Any]] = {
     aten.multi_margin_loss.default: _multi_margin_loss,
     aten.multilabel_margin_loss_forward.default: _multilabel_margin_loss,
     aten.pad_sequence.default: _pad_sequence,
+    aten._efficientzerotensor.default: aten.zeros.default,
+    aten._has_same_storage_numel.default: lambda _, __: True,
+    aten._new_zeros_with_same_feature_meta.default: lambda x, other, self_num_batch_dims=0: other.new_zeros(
+        [*x.shape[:self_num_batch_dims], *other.shape]
+    ),
     aten.kron.default: _kron,
     aten.cdist.default: lambda x1, x2, p=2.0, compute_mode=None: aten._cdist_forward(x1, x2, p, compute_mode),
     aten.cov.default: _cov,

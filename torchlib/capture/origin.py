@@ -18,6 +18,7 @@ _LIBRARY_FOLDERS = tuple(
     os.path.dirname(path) + os.sep for path in (torch.__file__, os.path.dirname(__file__), np.__file__)
 )
 _PACKAGE = _LIBRARY_FOLDERS[1]
+STANDARD_MODULES = sys.stdlib_module_names - {"__main__"}
 
 
 class Origin(NamedTuple):

@@ -13,12 +13,14 @@ import torch
 
 from torchlib._torch import associative_scan_as_op, untraced, unwrapped
 from torchlib.capture.blockers import CAPTURE, Blocker, refusal
+from torchlib.capture.flow.forks import WHOLE_MODEL, Forks
 from torchlib.capture.origin import Locator, following
 from torchlib.capture.rewriting.sites import Misjudged, NeedsRewriting
 from torchlib.capture.rewriting.swapping import Rewrites
+from torchlib.capture.rewriting.torchscript import running_as_python
 from torchlib.capture.tracer import derivatives
 from torchlib.capture.tracer.functions import NeedsSizesInCpp
-from torchlib.capture.tracer.questions import Spelling
+from torchlib.capture.tracer.questions import Fork, Spelling
 from torchlib.capture.tracer.regions import Rewriting, find_escapes
 from torchlib.capture.tracer.symbolic import honouring_symbolic_methods
 from torchlib.errors import ExportError
@@ -28,6 +30,7 @@ from torchlib.exporter.containers import Name, Path
 from torchlib.exporter.dynamic_shapes import Axes
 from torchlib.exporter.interface import Interface
 from torchlib.exporter.snapshot import Snapshot
+from torchlib.graph.context import builder
 from torchlib.graph.subgraphs import prune
 
 MOST_TRACES = 200
@@ -50,7 +53,16 @@ class _Way:
 
 
 def signature_of(module: torch.nn.Module) -> inspect.Signature:
-    return inspect.signature(unwrapped(module).forward)
+    forward = unwrapped(module).forward
+    if not hasattr(forward, "schema"):
+        return inspect.signature(forward)
+    default = lambda argument: (
+        argument.default_value if argument.has_default_value() else inspect.Parameter.empty
+    )
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD  # of a scripted or traced module
+    return inspect.Signature(
+        [inspect.Parameter(a.name, kind, default=default(a)) for a in forward.schema.arguments[1:]]
+    )
 
 
 @contextlib.contextmanager
@@ -70,8 +82,8 @@ def in_mode(module: torch.nn.Module, is_training: bool | None) -> Iterator[None]
 def capture_module(
     module: torch.nn.Module, interface: Interface, dynamic: Mapping[Path, Axes], options: Options
 ) -> Capture:
-    traces = _Traces(functools.partial(_trace, module, interface, dynamic, options))
-    with honouring_symbolic_methods():
+    traces = _Traces(functools.partial(_trace, module, interface, dynamic, options, {}))
+    with honouring_symbolic_methods(), running_as_python():
         try:
             return traces.settled(_Way())
         except ExportError:
@@ -107,7 +119,7 @@ class _Traces:
 
     def fallbacks(self) -> list[_Way]:
         """A model may need the plain number that a rewritten function has withheld. It then gets a check."""
-        if not self.way.rewriting or not self.way.rewriting.codes:
+        if not self.way.rewriting or not (self.way.rewriting.codes or self.way.rewriting.forks):
             return []
         return [_Way(rewriting=Rewriting(self.way.rewriting.codes, keeps_sizes=False)), _Way(rewriting=None)]
 
@@ -136,6 +148,8 @@ class _Traces:
                 learned = {
                     "rewriting": dataclasses.replace(rewriting, codes=rewriting.codes.union(need.codes))
                 }
+            except Fork:
+                learned = {"rewriting": dataclasses.replace(rewriting, forks=True)}
             except Misjudged as found:
                 reasons = {found.site.place: [*rewriting.misjudged.get(found.site.place, ()), found.reason]}
                 learned = {
@@ -153,6 +167,7 @@ def _trace(
     interface: Interface,
     dynamic: Mapping[Path, Axes],
     options: Options,
+    scripted: dict[Any, Any],
     way: _Way,
     script: later_calls.Script,
 ) -> Capture:
@@ -161,6 +176,7 @@ def _trace(
     capture.changes, tracer = snapshot.changes, capture.tracer
     tracer.locator, tracer.questions.spelling = Locator(snapshot.modules), way.spelling
     tracer.rewriting, tracer.may_rewrite = way.rewriting or Rewriting(), way.rewriting is not None
+    tracer.scripted = scripted
     tracer.names = {
         key: (name, is_weight or key in way.state) for key, (name, is_weight) in snapshot.tensors.items()
     }
@@ -184,7 +200,14 @@ def _trace(
             given = {path: replace(x) for path, x in inputs.items()}
             with untraced():
                 arguments, args, kwargs = interface.call_with(given.get)
-            results = containers.results(unwrapped(module)(*args, **kwargs))
+            run = lambda: containers.results(unwrapped(module)(*args, **kwargs))
+            may_fork = bool(way.rewriting) and tracer.rewriting.keeps_sizes
+            may_fork = may_fork and WHOLE_MODEL.place not in tracer.rewriting.misjudged
+            tracer.questions.may_fork = lambda _: (
+                may_fork and not way.rewriting.forks and builder().scope is builder().root
+            )
+            results = Forks(run).results() if may_fork and tracer.rewriting.forks else run()
+            tracer.questions.may_fork = lambda _: False
             tracer.identity_tests.require_rewritten(tracer.rewriting.codes)
             is_keyed = lambda path: any(isinstance(key, Name) for key in path)
             capture.add_outputs(

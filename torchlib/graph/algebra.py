@@ -292,7 +292,20 @@ class Facts:
     def _reduced(self) -> dict[Formula, Formula]:
         return {}
 
+    @functools.cached_property
+    def _intervals(self) -> dict[Atom, Interval]:
+        return {}
+
+    @functools.cached_property
+    def _proofs(self) -> dict[tuple[Formula, int], bool]:
+        return {}
+
     def _proves(self, formula: Formula, depth: int) -> bool:
+        if (formula, depth) not in self._proofs:
+            self._proofs[formula, depth] = self._search_proof(formula, depth)
+        return self._proofs[formula, depth]
+
+    def _search_proof(self, formula: Formula, depth: int) -> bool:
         """Whether `formula >= 0`. Each step puts a bound of an atom in its place."""
         if self.interval(formula)[0] >= 0 or any(
             self.interval(formula - f)[0] >= 0 for f in self.not_negative
@@ -321,6 +334,11 @@ class Facts:
         return low, high
 
     def _interval_of(self, atom: Atom) -> Interval:
+        if atom not in self._intervals:
+            self._intervals[atom] = self._search_interval(atom)
+        return self._intervals[atom]
+
+    def _search_interval(self, atom: Atom) -> Interval:
         low, high = self.interval(atom.operands[0]) if atom.operands else (-math.inf, math.inf)
         if isinstance(atom, Symbol):
             low = atom.least

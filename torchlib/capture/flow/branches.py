@@ -36,6 +36,10 @@ _MOST_REPEATS = 4
 """How many branches, one inside the other, may each trace what follows them twice."""
 
 
+class _Stateful(Unmergeable):
+    """An arm changes a setting of a module for good, as when a window shrinks to fit a small picture."""
+
+
 def truth(x: Any) -> Any:
     """As `bool`, but symbolic where the inputs decide it."""
     if x is True or x is False or (tracer := ACTIVE.get()) is None:
@@ -76,6 +80,12 @@ def choose(condition: Any, then: Body, otherwise: Body, site: Site) -> Any:
     return _Branch(condition, *arms, nothing, site, (then, otherwise)).merged().value
 
 
+def merged_arms(condition: Any, then: Body, otherwise: Body, site: Site, blocks: Sequence[Any]) -> Any:
+    """As `choose`, but with no way out: it raises `Unmergeable`."""
+    arms = (lambda: Exit(value=then()), lambda: Exit(value=otherwise()))
+    return _Branch(condition, *arms, nothing, site, blocks).both().value
+
+
 @dataclasses.dataclass
 class _Branch:
     condition: Any
@@ -102,7 +112,7 @@ class _Branch:
         try:
             if not against and not (self.site.exits and may_repeat):
                 try:
-                    return self._both()
+                    return self.both()
                 except Mismatch as error:
                     reason = error
             if may_repeat and len(against) < 2:
@@ -138,6 +148,8 @@ class _Branch:
     def _assumed(self, reason: Exception) -> bool:
         """The outcome to which the model is held."""
         tracer, number = active(), self.condition.node
+        if isinstance(reason, _Stateful):
+            return tracer.questions.test(number, reason=str(reason))
         if isinstance(reason, Failure):
             outcome = not reason.region.outcome
             if self._only_raises(reason):
@@ -153,7 +165,7 @@ class _Branch:
         longer = dataclasses.replace(site, dead=site.dead_after_block)
         tracer.repeats += not site.exits
         try:
-            exit = _Branch(self.condition, *arms, nothing, longer, [*self.blocks, rest])._both()
+            exit = _Branch(self.condition, *arms, nothing, longer, [*self.blocks, rest]).both()
         finally:
             tracer.repeats -= not site.exits
         self.rest = nothing
@@ -165,14 +177,14 @@ class _Branch:
             while True:
                 let_grow(self._heap(self.rest), growth, self.site)
                 try:
-                    return self._both()
+                    return self.both()
                 except Grows as error:
                     growth = error
         except Unmergeable:
             heap.undo()
             raise
 
-    def _both(self) -> Exit:
+    def both(self) -> Exit:
         tracer, number, site = active(), self.condition.node, self.site
         heap, regions, ends = self._heap(), [], []
         for outcome, body in ((True, self.then), (False, self.otherwise)):
@@ -196,6 +208,15 @@ class _Branch:
 
         dead |= own if all(have_returned) else set()
         changed = [key for key in ends[0][1] | ends[1][1] if not heap.is_garbage(key, dead)]
+
+        for key in (
+            heap.of_modules.intersection(changed) if self.condition.node.depends < Depends.VALUES else ()
+        ):
+            for name, x in heap.before(key).items():
+                if type(x) is int and any(
+                    changes.get(key, {name: x}).get(name) is not x for _, changes in ends
+                ):
+                    raise _Stateful(f"it decides the attribute {name}, which stays for later calls")
 
         def side(at: int, key: int) -> Contents:
             return (

@@ -17,7 +17,7 @@ import numpy as np
 import torch
 
 from torchlib._torch import is_untraced
-from torchlib.capture.origin import following, model_frames
+from torchlib.capture.origin import STANDARD_MODULES, following, model_frames
 from torchlib.capture.tracer.numbers import SYMBOLIC
 
 _DEEPEST = 6
@@ -104,18 +104,15 @@ def _is_same(a: Contents, b: Contents) -> bool:
 def is_plain_object(x: Any) -> bool:
     """Whether it is there to hold attributes, unlike a function, a module or a lock."""
     kind = type(x)
-    is_standard = kind.__module__.partition(".")[0] in _STANDARD
+    is_standard = kind.__module__.partition(".")[0] in STANDARD_MODULES
     if kind is types.SimpleNamespace:
         return True
     return not (is_standard or isinstance(x, (type, enum.Enum, torch.nn.Module, torch.Tensor, *SYMBOLIC)))
 
 
-_STANDARD = sys.stdlib_module_names - {"__main__"}
-
-
 def _is_users(module: str) -> bool:
     package = module.partition(".")[0]
-    return package not in _STANDARD and package not in ("torch", "torchlib", "numpy")
+    return package not in STANDARD_MODULES and package not in ("torch", "torchlib", "numpy")
 
 
 class Heap:
@@ -126,6 +123,8 @@ class Heap:
         """By id, each container with its contents."""
         self.names: dict[int, str] = {}
         """By id, the variable that a cell is, or else the one through which a container was found."""
+        self.of_modules: set[int] = set()
+        """The ids of the dicts that hold the modules' attributes."""
         self._seen: dict[Any, Any] = {}
         for function in functions:
             self._visit(function, "", -1)
@@ -135,6 +134,7 @@ class Heap:
         if kind in _SIMPLE or id(x) in self._seen or issubclass(kind, (torch.Tensor, *SYMBOLIC)):
             return
         if issubclass(kind, torch.nn.Module):
+            self.of_modules.add(id(vars(x)))
             depth = 0
         elif depth > _DEEPEST:
             return

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from torchlib._torch import pad_sequence_op, untraced
+from torchlib._torch import builtin_of, untraced
 from torchlib.capture.aliasing import share_memory
 from torchlib.capture.flow import merging
 from torchlib.capture.flow.heap import Blank, Carrier, Heap, Unmergeable, contents, fill
@@ -195,7 +195,7 @@ class GrowingList(Rows, Carrier):
         if function in (torch.tensor, torch.as_tensor) and not args and not rank:
             default = torch.get_default_dtype() if self.form.kind.python is float else self.form.kind.dtype
             return self.data.to(kwargs.get("device"), kwargs.get("dtype") or default, copy=True)
-        ways: dict[Any, Any] = {torch.stack: self.stack, pad_sequence_op: self.padded}
+        ways: dict[Any, Any] = {torch.stack: self.stack, builtin_of("pad_sequence"): self.padded}
         ways |= dict.fromkeys((torch.cat, torch.concat, torch.concatenate), self.cat)
         ways |= (
             {

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from torchlib.capture.flow.branches import branch, choose, sequence, truth
-from torchlib.capture.flow.lists import GrowingList
+from torchlib.capture.flow.comprehensions import collect, where
 from torchlib.capture.flow.loops import for_loop, negation, while_loop
 from torchlib.capture.flow.tracing import Body, Exit, nothing
 from torchlib.capture.flow.twins import iterating_twin, twin
@@ -18,6 +18,7 @@ from torchlib.capture.tracer.tensor import Traced
 __all__ = [
     "branch",
     "choose",
+    "collect",
     "for_loop",
     "iterating_twin",
     "negation",
@@ -25,6 +26,7 @@ __all__ = [
     "sequence",
     "truth",
     "twin",
+    "where",
     "while_loop",
 ]
 
@@ -109,30 +111,3 @@ def chain(site: Site, left: Any, name: str, later: Body, *links: Any) -> Any:
     """`left < later() < ...`"""
     result = compare(name, left, right := later())
     return both(result, lambda: chain(site, right, *links), site) if links else result
-
-
-def where(condition: Any, items: Body, site: Site) -> Any:
-    """The `if` of a comprehension."""
-    if type(condition) is not Bool:
-        return items() if condition else []
-    result: Any = []
-
-    def add() -> None:
-        nonlocal result
-        result += items()
-
-    branch(condition, add, nothing, nothing, site)
-    return result
-
-
-def collect(iterable: Any, items_for: Callable[[Any], Any], site: Site) -> Any:
-    """The `for` of a comprehension."""
-    result: Any = []
-
-    def add(item: Any) -> None:
-        nonlocal result
-        items = items_for(item)
-        result = result + items if type(items) is GrowingList else result.__iadd__(items)
-
-    for_loop(iterable, add, nothing, nothing, site)
-    return result

@@ -15,8 +15,10 @@ import torch
 
 from torchlib.capture.flow.arrays import NUMPY_TWINS, Array
 from torchlib.capture.flow.branches import truth
+from torchlib.capture.flow.comprehensions import collect
 from torchlib.capture.flow.lists import GrowingList
 from torchlib.capture.flow.loops import negation, rows_of
+from torchlib.capture.rewriting.sites import Site
 from torchlib.capture.tracer.numbers import ACTIVE, SYMBOLIC, Bool, active, as_float, node_of, of_floats
 from torchlib.capture.tracer.rows import Rows, count_between, insist
 from torchlib.capture.tracer.tensor import Traced
@@ -217,6 +219,17 @@ def _from_data(original: Function) -> Function:
     return twin
 
 
+def _joining(original: Function) -> Function:
+    """`torch.cat` and `torch.stack`, of pieces that no list holds yet."""
+
+    def twin(*args: Any, **kwargs: Any) -> Any:
+        if args and type(args[0]) is Rows:
+            args = collect(args[0], lambda piece: [piece], Site((original.__name__,))), *args[1:]
+        return original(*args, **kwargs)
+
+    return twin
+
+
 def _log(x: Any, base: Any = None) -> Any:
     return of_floats("aten::log", math.log, x) / (1 if base is None else _TWINS[id(math.log)](base))
 
@@ -274,6 +287,8 @@ _TWINS: dict[int, Function] = {
     id(map): lambda function, *args, **kwargs: map(twin(function), *args, **kwargs),
     id(operator.index): lambda x: x if isinstance(x, torch.SymInt) else operator.index(x),
     id(isinstance): lambda x, kinds: isinstance(x, kinds) or (type(x) is Bool and isinstance(True, kinds)),
+    id(torch.cat): _joining(torch.cat),
+    id(torch.stack): _joining(torch.stack),
     id(torch.split): _cutting("split", torch.split),
     id(torch.unbind): _cutting("unbind", torch.unbind),
     **{id(function): _from_data(function) for function in (torch.from_numpy, torch.tensor, torch.as_tensor)},

@@ -10,6 +10,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from torchlib._torch import is_untraced
+from torchlib.capture.origin import STANDARD_MODULES
 
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 _GO_BETWEENS = (
@@ -19,6 +20,7 @@ _GO_BETWEENS = (
     "torch.overrides",
     "torch.utils._device",
     "torchlib.",
+    "torch.nn.modules.module",
 )
 """Modules that only pass on a question, as `Tensor.__len__` does for whoever called `len`."""
 
@@ -66,8 +68,9 @@ class IdentityTests:
     def note(self, frame: FrameType, *_: Any) -> None:
         if id(code := frame.f_code) not in self._seen:
             self._seen.add(id(code))
-            is_ours = frame.f_globals.get("__name__", "").startswith(_GO_BETWEENS) or code in GENERATED
-            if not is_ours and not is_untraced() and _tests_identity(code):
+            module = frame.f_globals.get("__name__", "")
+            is_skipped = module.startswith(_GO_BETWEENS) or module.partition(".")[0] in STANDARD_MODULES
+            if not is_skipped and not is_untraced() and _tests_identity(code) and code not in GENERATED:
                 self.codes.add(function_code(frame))
 
     def require_rewritten(self, rewritten: Collection[CodeType]) -> None:

@@ -1,14 +1,18 @@
 """Derivatives inside `forward`. The model is traced again above autograd, whose backward calls are translated too."""
 
 import contextlib
+import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch.overrides import redispatch_function
 
-from torchlib._torch import pytree
+from torchlib._torch import builtin_of, pytree
+from torchlib.capture.backward import RESIZES
 from torchlib.capture.tracer.numbers import active
+from torchlib.capture.tracer.tensor import Traced
 
 aten = torch.ops.aten
 
@@ -46,7 +50,8 @@ def with_gradients_set_aside(module: torch.nn.Module) -> Iterator[None]:
         with torch.inference_mode(False), torch.enable_grad():
             yield
     finally:
-        for parameter, gradient in before:
+        before += [(x, None) for x, _ in active().held.values() if x.is_leaf and isinstance(x.grad, Traced)]
+        for parameter, gradient in reversed(before):
             parameter.grad = gradient
 
 
@@ -64,5 +69,20 @@ def _attention(
     return aten._scaled_dot_product_attention_math(query, key, value, attn_mask, *args, **kwargs)[0]
 
 
-HANDLERS: dict[Any, Callable[..., Any]] = {torch.nn.functional.scaled_dot_product_attention: _attention}
+def _resize(name: str, x: torch.Tensor, sizes: Any, *settings: Any) -> torch.Tensor:
+    """The last of `settings` has the scales. C++ would work out the sizes from plain numbers."""
+    scales = settings[-1] or [None] * (x.dim() - 2)
+    sizes = sizes or [math.trunc(size * float(scale)) for size, scale in zip(x.shape[2:], scales)]
+    return getattr(aten, name).default(x, sizes, *settings[:-1], *scales)
+
+
+def _max_pool1d(x: torch.Tensor, *settings: Any, **named: Any) -> torch.Tensor:
+    return aten.max_pool1d_with_indices(x, *settings, **named)[0]
+
+
+HANDLERS: dict[Any, Callable[..., Any]] = {
+    **{builtin_of(name): functools.partial(_resize, name) for name in RESIZES},
+    torch.max_pool1d: _max_pool1d,
+    torch.nn.functional.scaled_dot_product_attention: _attention,
+}
 """Only for a trace above autograd."""

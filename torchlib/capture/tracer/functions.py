@@ -1,6 +1,8 @@
 """The mode that sees each torch function before PyTorch's C++ does."""
 
+import functools
 import types
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -13,8 +15,9 @@ from torchlib._torch import (
     is_differentiating,
     is_in_generic_scan,
     is_in_transform,
+    quantized_op_name,
 )
-from torchlib.capture.tracer import control_flow, derivatives
+from torchlib.capture.tracer import control_flow, derivatives, quantized, sparse
 from torchlib.capture.tracer.methods import HANDLERS
 from torchlib.capture.tracer.plain_numbers import PlainNumbers, plain_places
 from torchlib.capture.tracer.rows import Rows
@@ -24,6 +27,8 @@ if TYPE_CHECKING:
     from torchlib.capture.tracer.tracer import Tracer
 
 _PLAIN_KINDS = {torch.Tensor, Traced, torch.nn.Parameter}
+_OWN_KINDS = (Rows, sparse.Coordinates, quantized.Quantized)
+_MAKERS = {torch.sparse_coo_tensor: sparse.from_entries, torch.quantize_per_tensor: quantized.quantize}
 
 
 class NeedsSizesInCpp(BaseException):  # not an Exception, which the model might catch
@@ -31,6 +36,20 @@ class NeedsSizesInCpp(BaseException):  # not an Exception, which the model might
 
     def __init__(self) -> None:
         self.is_in_generic_scan = is_in_generic_scan()
+
+
+def _stand_in(function: Any, kinds: Any, args: Any) -> Callable[..., Any] | None:
+    """What computes a function of sparse or quantised tensors, or of a list of dynamic length."""
+    if function in _MAKERS:
+        return _MAKERS[function]
+    if name := quantized_op_name(function):
+        return functools.partial(quantized.call, name)
+    if function in sparse.FUNCTIONS and any(map(sparse.is_sparse, args)):
+        return sparse.FUNCTIONS[function]
+    for kind in kinds:
+        if kind not in _PLAIN_KINDS and issubclass(kind, _OWN_KINDS):
+            return lambda *args, **kwargs: kind.__torch_function__(function, kinds, args, kwargs)  # noqa: B023
+    return None
 
 
 class Functions(TorchFunctionMode):
@@ -56,10 +75,10 @@ class Functions(TorchFunctionMode):
             derivatives.refuse_through(f"the higher-order op {function.name()}", args)
             with self:
                 return control_flow.translate(self.tracer, function, args, kwargs)
+        if stand_in := _stand_in(function, kinds, args):
+            with self:
+                return stand_in(*args, **kwargs)
         if not _PLAIN_KINDS.issuperset(kinds):  # a subclass has the first word
-            if any(issubclass(kind, Rows) for kind in kinds):
-                with self:
-                    return Rows.__torch_function__(function, kinds, args, kwargs)
             return self.call(function, args, kwargs)
         if handler := HANDLERS.get(function) or (
             self.tracer.differentiates and derivatives.HANDLERS.get(function)

@@ -245,6 +245,24 @@ for _function in (torch.autograd.grad, torch.autograd.backward, Tensor.backward)
     _handles(_function)(functools.partial(derivatives.differentiate, _function))
 
 
+def _wanting_gradients(function: Any, x: Tensor, requires_grad: bool = True) -> Any:
+    active().wants_gradients |= requires_grad
+    return _natively(function, x, requires_grad)
+
+
+def _asking_autograd(function: Any, x: Tensor) -> Any:
+    """Below autograd no result requires a gradient, which `jacobian` would take for a derivative of zero."""
+    if active().wants_gradients:
+        derivatives.need_autograd()
+    return _natively(function, x)
+
+
+for _function in (Tensor.requires_grad_, Tensor.requires_grad.__set__):
+    _handles(_function)(functools.partial(_wanting_gradients, _function))
+for _function in (Tensor.requires_grad.__get__, Tensor.grad_fn.__get__):
+    _handles(_function)(functools.partial(_asking_autograd, _function))
+
+
 @_handles(torch._assert)
 def _assert(condition: Any, message: str) -> None:
     condition = _item(condition != 0) if isinstance(condition, Tensor) else condition

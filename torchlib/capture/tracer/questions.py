@@ -4,6 +4,7 @@ Each question is proved, found not to matter, turned into a run-time check, or r
 """
 
 import dataclasses
+from collections.abc import Callable
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -29,6 +30,7 @@ Spelling = Literal["example", "symbol", "fixed"]
 """What a size looks like in a string."""
 
 BRANCH = "the model branches on it"
+SQUEEZE = "squeeze gives another rank otherwise"
 _PLAIN_NUMBER = "the model needs it as a plain Python number"
 _ASSERTION = "the model asserts it"
 
@@ -44,6 +46,13 @@ class Dimension:
     most: int | None = None
 
 
+class Fork(BaseException):  # not an Exception, which the model might catch
+    """The rest of the model is to be traced for both outcomes of a condition."""
+
+    def __init__(self, condition: Number) -> None:
+        self.condition = condition
+
+
 class Questions:
     def __init__(self, tracer: "Tracer") -> None:
         self.tracer = tracer
@@ -53,6 +62,7 @@ class Questions:
         """Set while `lookahead` runs an arm, which must leave nothing on record."""
         self.spelling: Spelling = "example"
         self.has_spelled = False
+        self.may_fork: Callable[[Number], bool] = lambda _: False
         self._examined: Facts | None = None
 
     def answer(self, number: Number, reason: str = _PLAIN_NUMBER, cannot_keep: str = "") -> Any:
@@ -92,6 +102,14 @@ class Questions:
                     return outcome
             if (general := self._general_outcome(condition, frame, tested)) is not None:
                 return general
+        is_the_model_s = (
+            tested is not None or cannot_keep or reason == SQUEEZE or not self.tracer.gives_cpp_sizes
+        )
+        if is_the_model_s and reason.startswith((BRANCH, SQUEEZE)) and condition.depends > Depends.NOTHING:
+            if reason != SQUEEZE:
+                self.ask_for_rewriting()
+            if not self.is_trying_out and self.may_fork(condition):
+                raise Fork(condition)
         if not self._is_settled(condition, cannot_keep):
             self.hold(condition, condition.hint, reason)
         return bool(condition.hint)

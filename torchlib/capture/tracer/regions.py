@@ -27,6 +27,8 @@ class Rewriting:
     """Those of the functions that are rewritten."""
     misjudged: Mapping[Any, Sequence[str]] = dataclasses.field(default_factory=dict)
     """By the place of a site, what went wrong in each trace that kept it."""
+    forks: bool = False
+    """Whether the trace is prepared to call the model again, in each arm of a branch."""
     keeps_sizes: bool = True
     """False if a branch or a loop on sizes is only to be checked."""
 

@@ -15,6 +15,7 @@ from torchlib.capture.aliasing import Cell, View, ViewOp
 from torchlib.capture.recording import Step
 from torchlib.capture.tracer.examples import Example, is_pointwise
 from torchlib.capture.tracer.numbers import Depends, Number
+from torchlib.capture.tracer.questions import SQUEEZE
 from torchlib.capture.tracer.tensor import Traced
 from torchlib.graph.subgraphs import outcome_of
 
@@ -53,7 +54,7 @@ class Squeezed(View):
             outer, tracer.origin = tracer.origin, self.origin
             for axis in self.axes:
                 is_one = Number(self.whole.cell.value.size(axis) == 1, axis in self.dropped, Depends.SIZES)
-                tracer.questions.test(is_one, reason="squeeze gives another rank otherwise")
+                tracer.questions.test(is_one, reason=SQUEEZE)
             tracer.origin, self.is_asked = (
                 outer,
                 builder().scope is self.scope,

@@ -30,7 +30,7 @@ from torchlib.capture.tracer.functions import Functions, NeedsSizesInCpp
 from torchlib.capture.tracer.numbers import ACTIVE, Depends
 from torchlib.capture.tracer.questions import Questions
 from torchlib.capture.tracer.regions import Region, Rewriting
-from torchlib.capture.tracer.tensor import Traced
+from torchlib.capture.tracer.tensor import Traced, shape_of
 from torchlib.capture.weights import constant, weight
 from torchlib.errors import UnsupportedError
 from torchlib.graph import sizes
@@ -71,6 +71,8 @@ class _Ops(TorchDispatchMode):
             tracer.refuse(f"the higher-order op {target.name()} has no translation", "Use plain ops.")
         if not tracer.functions.is_calling and base_name(target) not in _WITHOUT_SIZES:
             tracer.need_sizes_in_cpp()  # TorchScript or an extension is making calls
+        if target is torch.ops.aten.size.default:  # from C++ that takes no symbolic sizes
+            return [*map(int, shape_of(args[0]))]
         if tracer.differentiates and base_name(target) in ("view", "_unsafe_view") and type(args[1]) is list:
             target = (
                 torch.ops.aten.reshape.default
@@ -99,6 +101,12 @@ class Tracer:
         """By id, the name of each of the model's tensors, and whether it is a weight."""
         self.held: dict[int, tuple[torch.Tensor, Cell]] = {}
         """By id, the real tensors that the model has used."""
+        self.kept: list[Any] = []
+        """Tensors that torchlib has taken out of the model's packed weights, and that `names` refers to."""
+        self.sparse: dict[int, tuple[torch.Tensor, ...]] = {}
+        """By id, each sparse tensor of the model, with the places and the values of its entries."""
+        self.scripted: dict[Any, Any] = {}
+        """By its graph, the Python form of each TorchScript function. All traces of an export share it."""
         self.inputs: list[tuple[Any, Any]] = []
         """Each input, with its real example."""
         self.steps: list[Step] = []
@@ -111,6 +119,8 @@ class Tracer:
         self.rewriting, self.identity_tests = Rewriting(), IdentityTests()
         self.differentiates = False
         """Whether the model runs above autograd, which then splits composite ops and records their pieces."""
+        self.wants_gradients = False
+        """Whether the model has set `requires_grad` on a tensor."""
         self.may_rewrite = False
         """Whether the trace can be made again, with more functions rewritten."""
         self.regions: list[Region] = []

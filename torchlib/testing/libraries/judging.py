@@ -1,5 +1,6 @@
 """Exporting one architecture, and holding it against eager PyTorch."""
 
+import contextlib
 import dataclasses
 import enum
 import time
@@ -10,6 +11,7 @@ import torch
 
 import torchlib
 from torchlib.exporter import containers
+from torchlib.exporter.snapshot import Snapshot
 from torchlib.testing import pipeline
 
 _TOLERANCE = 2e-3
@@ -42,7 +44,9 @@ class Case:
 
 
 def _eager(model: torch.nn.Module, call: Mapping[str, Any]) -> list[torch.Tensor]:
-    with torch.no_grad():
+    snapshot = Snapshot(model)
+    with torch.no_grad(), contextlib.ExitStack() as cleanup:
+        cleanup.callback(snapshot.restore)  # some models adapt their attributes to a small picture for good
         returned = model(**containers.replaced(call, lambda _, x: x.clone() if torch.is_tensor(x) else x))
     return [torch.as_tensor(y) for _, y in containers.results(returned)]
 
@@ -66,6 +70,9 @@ def judge(build: Callable[[], Case]) -> Finding:
     try:
         case = build()
         example, model = case.calls[0], case.model.eval()
+        for parameter in model.parameters():  # zeros would hide earlier layers, or tie a router's choices
+            if parameter.is_floating_point() and not parameter.any():
+                torch.nn.init.normal_(parameter, std=0.02)
         runs = [(example, _eager(model, example))]
         if _difference(_eager(model, example), runs[0][1]):
             return Finding(Verdict.NOT_BUILT, "it is random")

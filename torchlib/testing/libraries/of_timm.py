@@ -39,9 +39,6 @@ def _case(family: str) -> Case:
         (at for at, word in enumerate(_SMALL_WORDS) if re.search(f"{word}(_|$|\\d)", name)), 99
     )
     model = timm.create_model(min(sorted(timm.list_models(module=family), key=rank)[:_CANDIDATES], key=_size))
-    for parameter in model.parameters():  # a layer that starts at zero would hide the ones before it
-        if not parameter.any():
-            torch.nn.init.normal_(parameter, std=0.02)
     channels, height, width = model.pretrained_cfg["input_size"]
     if not model.pretrained_cfg.get("fixed_input_size"):
         height, width = min(height, 224), min(width, 224)

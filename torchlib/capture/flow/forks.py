@@ -1,0 +1,115 @@
+"""The last resort for a branch: all that follows it in the whole model is traced in both arms.
+
+That serves a test whose arms leave None or a tensor for their callers, one in C++ or in a function without source,
+and `squeeze`. The model is simply called again in each arm, where the test is then decided. What it computes before
+the test is found in the outer graph, and so is not repeated.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from torchlib._torch import untraced
+from torchlib.capture.flow.branches import merged_arms
+from torchlib.capture.flow.heap import Heap, Unmergeable, watching_globals
+from torchlib.capture.recording import Step
+from torchlib.capture.rewriting.sites import Misjudged, Site
+from torchlib.capture.tracer.examples import Example
+from torchlib.capture.tracer.numbers import Number, active, wrap
+from torchlib.capture.tracer.questions import Fork
+from torchlib.graph.context import builder, op
+from torchlib.graph.value import Value
+
+WHOLE_MODEL = Site(("the whole model",))
+MOST_NESTED = 3
+_MOST_CALLS = 16
+_HIGHEST_RANK = 8
+
+Results = Sequence[tuple[Any, Any]]
+"""Each tensor or number that the model returns, after its path."""
+
+
+class Forks:
+    def __init__(self, call: Callable[[], Results]) -> None:
+        self.call, self.tracer, self.calls = call, active(), 0
+        self.declined: list[Value] = []
+        """The conditions whose arms could not be merged even so."""
+        self.ranks: dict[Any, set[int]] = {}
+
+    def results(self) -> Results:
+        return [(path, _unpacked(*y) if type(y) is tuple else y) for path, y in self._run(0)]
+
+    def _run(self, depth: int) -> Results:
+        while isinstance(outcome := self._until_a_fork(depth), Number):
+            uneven = self._uneven()
+            arm = lambda: self._run(depth + 1)
+            try:
+                return merged_arms(wrap(outcome), arm, arm, WHOLE_MODEL, [self.call])
+            except Unmergeable:
+                self.declined += [outcome.value] * (self._uneven() == uneven)
+        return outcome
+
+    def _uneven(self) -> set[Any]:
+        return {path for path, ranks in self.ranks.items() if len(ranks) > 1}
+
+    def _until_a_fork(self, depth: int) -> Results | Number:
+        """The model's results, or else the condition at which it stopped, with all undone that it had changed."""
+        tracer, scope, heap = self.tracer, builder().scope, Heap([self.call])
+        outer, self.calls, uneven = tracer.questions.may_fork, self.calls + 1, self._uneven()
+        cells = [x.cell for x, _ in tracer.inputs if torch.is_tensor(x)]
+        versions = lambda: sum(cell.version for cell in (*cells, *(cell for _, cell in tracer.held.values())))
+        writes = versions()
+
+        def may_fork(condition: Number) -> bool:
+            is_allowed = depth < MOST_NESTED and self.calls < _MOST_CALLS and versions() == writes
+            return (
+                is_allowed
+                and builder().scope is scope
+                and not any(condition.value is x for x in self.declined)
+            )
+
+        tracer.questions.may_fork = may_fork
+        try:
+            with watching_globals(
+                [heap, *(region.heap for region in tracer.regions)], tracer.identity_tests.note
+            ):
+                results = self.call()
+                for (
+                    path,
+                    y,
+                ) in results:  # an output may be what a squeeze has left open, but only outside an If
+                    if depth and torch.is_tensor(y):
+                        self.ranks.setdefault(path, set()).add(y.dim())
+        except Fork as fork:
+            heap.undo()
+            return fork.condition
+        finally:
+            tracer.questions.may_fork = outer
+        return tuple((path, _packed(y) if depth and path in uneven else y) for path, y in results)
+
+
+def _packed(y: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """An output whose rank differs between the arms, as its elements and its shape."""
+    if y.is_complex() or y.dim() > _HIGHEST_RANK:
+        raise Misjudged(WHOLE_MODEL, "an output has no fixed rank")
+    return y.flatten().clone(), torch.tensor([*y.shape, *[-1] * (_HIGHEST_RANK - y.dim())])
+
+
+def _unpacked(flat: torch.Tensor, shape: torch.Tensor) -> torch.Tensor:
+    """The file declares the rank that it has in the example."""
+    tracer = active()
+    step = Step(
+        lambda x, sizes: x.reshape(sizes[sizes >= 0].tolist()),
+        [flat, shape],
+        {},
+        tracer.locate(torch.reshape),
+    )
+    real = tracer.run(step)
+    with untraced():
+        elements, sizes = (tracer.read(tracer.cell_of(x)) for x in (flat, shape))
+        value = op.Reshape(elements, op.Compress(sizes, sizes >= 0), allowzero=1)
+        value.dims = (None,) * real.dim()
+        step.result = tracer.tensor(value, Example.of(real), tracer.cell_of(flat).depends, real.device)
+    tracer.record(step)
+    return step.result
