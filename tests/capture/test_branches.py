@@ -177,6 +177,25 @@ def passes_a_flag_to_an_identity_test(x):
     return x * is_set(bool(x.sum() > 0))
 
 
+@kept
+def takes_from_an_iterator(x):
+    numbers = iter([2, 3])
+    if len(x) > 3:
+        x = x * next(numbers)
+    return x * next(numbers)
+
+
+def mask_for(x):
+    return None if len(x) == 1 else x > 2
+
+
+KEPT += [
+    lambda x: x * 2 if (mask := mask_for(x)) is None else x * mask,
+    lambda x: F.scaled_dot_product_attention(x[None], x[None], x[None], is_causal=len(x) > 2),
+    eval("lambda x: x * 2 if x.sum() > 0 else x + len(x)"),  # it has no source
+]
+
+
 @pytest.mark.parametrize("function", KEPT)
 @pytest.mark.parametrize("example", [INPUTS[0], INPUTS[5]])
 def test_both_arms_are_kept(function, example):
@@ -283,18 +302,11 @@ def keeps_a_result_in_a_cache(x, test):
     return y + cached(x)
 
 
-def takes_from_an_iterator(x, test):
-    numbers = iter([2, 3])
-    if test(x):
-        x = x * next(numbers)
-    return x * next(numbers)
-
-
 def returns_another_dtype(x, test):
     return x if test(x) else x.long()
 
 
-UNMERGEABLE = [keeps_a_result_in_a_cache, takes_from_an_iterator, returns_another_dtype]
+UNMERGEABLE = [keeps_a_result_in_a_cache, returns_another_dtype]
 
 
 @pytest.mark.parametrize("function", UNMERGEABLE)
@@ -326,4 +338,23 @@ def test_a_file_that_has_changed_since_its_import_is_not_believed(tmp_path):
     module = importlib.util.module_from_spec(spec := importlib.util.spec_from_file_location("edited", path))
     spec.loader.exec_module(module)
     path.write_text(path.read_text().replace("2", "7"))
-    assert assert_matches(module.f, *INPUTS[:4], dynamic=N).assumptions
+    assert_matches(module.f, *INPUTS, dynamic=N)
+
+
+def test_a_squeeze_gives_the_rank_that_eager_gives():
+    assert_matches(lambda x: x.squeeze().softmax(-1).sum(-1), *INPUTS[:8], dynamic=N)
+
+
+def test_a_setting_that_an_arm_changes_for_good_is_checked():
+    class Windows(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.window = 3
+
+        def forward(self, x):
+            if len(x) < self.window:
+                self.window = len(x)
+            return x[: self.window]
+
+    (assumption,) = assert_matches(Windows(), *INPUTS[:4], dynamic=N).assumptions
+    assert (assumption.condition, "window" in assumption.reason) == ("n >= 3", True)

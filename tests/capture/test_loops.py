@@ -1,5 +1,7 @@
 """Loops over dynamic sizes, and loops whose end the inputs decide, become `Loop`."""
 
+import itertools
+
 import pytest
 import torch
 
@@ -198,7 +200,53 @@ def joins_pieces_of_many_sizes(x):
     return torch.cat(pieces, dim=1), nn.utils.rnn.pad_sequence(rows, batch_first=True), torch.cat(rows[::-1])
 
 
+LAYERS = nn.ModuleList(nn.Linear(3, 3) for _ in range(3))
+
+
+@total
+def routes_rows_to_layers(x):
+    y, choices = torch.zeros_like(x), x.argmax(1)
+    for choice in choices.unique():
+        y[choices == choice] = LAYERS[choice](x[choices == choice])
+    return y
+
+
+@total
+def counts_without_an_end(x):
+    for step in itertools.count(1):
+        if (x := x / step).abs().sum() < 1:
+            return x, step
+
+
+@total
+def takes_all_pairs(x):
+    y = torch.zeros_like(x)
+    for i, j in itertools.product(range(len(x)), range(3)):
+        y[i, j] = x[i, j] * (i - j)
+    return y
+
+
+@needs_a_row
+def grows_at_the_front(x):
+    rows = []
+    for t, row in enumerate(x):
+        rows.insert(0, row * t)
+    backwards = torch.stack(rows)
+    rows.reverse()
+    return backwards, torch.stack(rows)
+
+
+@needs_a_row
+def collects_tuples(x):
+    pairs = [(row * t, t) for t, row in enumerate(x)]
+    rows, numbers = zip(*pairs)
+    return torch.stack([row + n for row, n in pairs]), torch.cat(rows), torch.tensor(numbers)
+
+
 NEED_A_ROW += [
+    lambda x: torch.cat([piece * at for at, piece in enumerate(x.chunk(3))]),
+    lambda x: torch.stack(list(map(torch.sum, x))) + torch.tensor(list(range(len(x)))),
+    lambda x: torch.cat([x[:1]] * len(x)),
     lambda x: torch.stack([row[: int(n)].sum() for row, n in zip(x, x[:, 0].abs())]),
     lambda x: sum(x[t] * t for t in range(len(x))),
     lambda x: torch.tensor([t * 2 for t in range(len(x)) if t % 3 == 0]),
@@ -246,8 +294,8 @@ def test_a_loop_of_fixed_length_stays_unrolled():
     assert "Loop" not in op_types(assert_matches(model, *INPUTS, dynamic=N))
 
 
-def indexes_a_list(x):
-    factors = [2, 3, 4, 5]
+def indexes_a_dict(x):
+    factors = {0: 2, 1: 3, 2: 4, 3: 5}
     for t in range(len(x)):
         x = x * factors[t]
     return x
@@ -268,7 +316,7 @@ def shares_its_list(x):
     return x * len(others)
 
 
-@pytest.mark.parametrize("function", [indexes_a_list, writes_to_what_it_has_appended, shares_its_list])
+@pytest.mark.parametrize("function", [indexes_a_dict, writes_to_what_it_has_appended, shares_its_list])
 def test_what_cannot_be_carried_holds_the_length(function):
     with pytest.raises(
         torchlib.CaptureError, match=r"(?s)n can only be 4, because the model loops on it, and.*: for "

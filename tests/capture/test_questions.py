@@ -17,19 +17,23 @@ from tests.helpers import Function, assert_matches, export, op_types
 R, N = torch.randn, [{0: "n"}]
 SIZES = [(R(n),) for n in (4, 9, 1, 0)]
 
+
+def catching(x):
+    with contextlib.suppress(RuntimeError):
+        return x.view(3, -1)
+    return x
+
+
 FIXING = [
-    lambda x: x * math.log(x.numel() / 2),
-    lambda x: x * len(range(len(x))),
+    lambda x: x * math.factorial(x.numel()),
     lambda x: x * {4: 2.0}.get(x.shape[0], 3.0),
-    lambda x: sum(x[at] for at in range(x.shape[0])),
-    lambda x: torch.stack([row * 2 for row in x]),
-    lambda x: x * np.sqrt(x.shape[0]).item(),
-    lambda x: x * x.shape.numel(),
+    lambda x: x * np.hanning(x.shape[0]).sum().item(),
+    lambda x: x * len({*range(x.shape[0])}),
     lambda x: x * len([0] * x.shape[0]),
     lambda x: x * len(f"{x.shape[0]}"),
     lambda x: x * (2 if str(x.shape[0]) == "4" else 3),
-    lambda x: x * len(x.tolist()),
-    lambda x: x + torch.FloatTensor([x.shape[0]]),
+    lambda x: x * len(sorted(x.shape[0] * "a")),
+    catching,
     lambda x: torch.nn.functional.linear(x, torch.ones(2, 4)),
 ]
 
@@ -38,7 +42,8 @@ FIXING = [
 def test_a_dimension_that_would_hold_at_one_size_is_refused_with_its_line(function):
     with pytest.raises(torchlib.CaptureError, match="n can only be 4") as caught:
         export(function, (R(4),), N)
-    assert f"test_questions.py:{function.__code__.co_firstlineno}:" in str(caught.value)
+    line = function.__code__.co_firstlineno + 2 * (function is catching)
+    assert f"test_questions.py:{line}:" in str(caught.value)
 
 
 @pytest.mark.parametrize("function", FIXING[:-1])
@@ -128,14 +133,12 @@ def with_more_than_an_expansion(x):
     [with_a_side_effect, with_a_write, with_more_than_an_expansion, lambda x: x * (x.shape[0] > 1 and 2)],
 )
 def test_a_test_whose_outcome_matters(function):
-    program = assert_matches(function, *SIZES[:2], dynamic=N)
-    with pytest.raises(Exception, match=r"exported for n (> 1|!= 1)"):
-        program(R(1))
+    assert not assert_matches(function, *SIZES, dynamic=N).assumptions
 
 
 def branching(x):
     for _ in range(3):
-        x = x * 2 if x.shape[0] > 3 else x + 1
+        x = x * 2 if x.shape[0] > 3 else x.long()
     return x
 
 
@@ -143,8 +146,9 @@ def test_assumptions_are_listed_once_with_their_line_and_warned_of_once():
     with pytest.warns(torchlib.AssumptionWarning, match="n > 3") as caught:
         (assumption,) = export(branching, (R(4),), N).assumptions
     assert len(caught) == 1
-    assert (assumption.condition, assumption.reason) == ("n > 3", "the model branches on it")
-    assert assumption.source.endswith("x = x * 2 if x.shape[0] > 3 else x + 1")
+    reason = "the model branches on it, and x would be a 1-d float32 tensor or a 1-d int64 tensor"
+    assert (assumption.condition, assumption.reason) == ("n > 3", reason)
+    assert assumption.source.endswith("x = x * 2 if x.shape[0] > 3 else x.long()")
     found = torchlib.check(Function(branching), (R(4),), dynamic_shapes=(N,))
     assert (found, found.assumptions) == ([], [assumption])
     assert dataclasses.asdict(assumption).keys() == {"condition", "source", "reason"}
@@ -159,7 +163,7 @@ def test_a_declared_range_answers_and_is_held_to():
 
 def swallowing(x):
     try:
-        return x * math.exp(x.sum())
+        return x * math.factorial(int(x.sum()))
     except Exception:
         return x
 
@@ -167,12 +171,10 @@ def swallowing(x):
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: x if x.sum() > 0 else -x,
-        lambda x: x * len(range(int(x[0]))),
-        lambda x: x * (2 if torch.equal(x, x.abs()) else 3),
+        lambda x: x if x.sum() > 0 else None,
+        lambda x: x * {0: 2, 1: 3}[int(x[0] > 0)],
         lambda x: torch.from_numpy(x.numpy() * 2),
-        lambda x: x * (2 if torch.rand(()) < 0.5 else 3),
-        lambda x: torch.func.grad(lambda y: y.sin().sum())(x),
+        lambda x: x.double() if torch.rand(()) < 0.5 else x,
         swallowing,
     ],
 )
@@ -210,19 +212,6 @@ def test_thirty_chained_slices_have_one_formula():
     program = assert_matches(shorten, (R(40),), (R(55),), (R(12),), dynamic=N)
     assert set(op_types(program)) == {"Slice", "Mul"}
     assert str(program.model.graph.outputs[0].shape[0]) == "max(n - 30, 0)"
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has no TorchScript")
-def test_torchscript_does_not_bake_in_the_example():
-    class Rows(torch.nn.Linear):
-        def forward(self, x):
-            return super().forward(x.view(x.size(0), 1)) * x.size(0)
-
-    model = torch.nn.Sequential(torch.jit.trace(Rows(1, 2), R(4)))
-    assert_matches(model, (R(4),))
-    with contextlib.suppress(torchlib.CaptureError):
-        assert_matches(model, *SIZES[:3], dynamic=N)
 
 
 def test_composite_ops_arrive_whole_whatever_the_grad_mode():

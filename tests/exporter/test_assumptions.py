@@ -31,19 +31,11 @@ def small(x):
 
 
 @pytest.mark.parametrize("dim", ["n", Dim("n")])
-@pytest.mark.parametrize(
-    ("function", "size", "condition"),
-    [
-        (large, 3, "n (> 4|>= 5)"),
-        (single, 1, "n != 1"),
-        (even, 7, ".*n % 2.* == 0"),
-        (small, 12, "n (< 10|<= 9)"),
-    ],
-)
-def test_the_other_branch_fails_with_the_condition(function, size, condition, dim):
-    program = assert_matches(function, (torch.randn(8),), (torch.randn(6),), dynamic=[{0: dim}])
-    with pytest.raises(Exception, match=f"exported for {condition}"):
-        program(torch.randn(size))
+@pytest.mark.parametrize(("function", "size"), [(large, 3), (single, 1), (even, 7), (small, 12)])
+def test_the_other_branch_is_kept(function, size, dim):
+    assert not assert_matches(
+        function, (torch.randn(8),), (torch.randn(size),), dynamic=[{0: dim}]
+    ).assumptions
 
 
 @pytest.mark.parametrize("through_a_file", [False, True])
@@ -239,11 +231,9 @@ def test_a_cut_of_an_axis_that_is_a_quotient():
 @pytest.mark.parametrize(
     "is_filled", [lambda x: x.numel() != 0, lambda x: x.shape[0] >= 1, lambda x: x.shape[0]]
 )
-def test_a_branch_on_emptiness_is_checked_too(is_filled):
+def test_a_branch_on_emptiness_is_kept_too(is_filled):
     total = lambda x: x.sum() if is_filled(x) else x.new_ones(())
-    program = assert_matches(total, (torch.randn(3, 2),), (torch.randn(1, 2),), dynamic=[{0: "n"}])
-    with pytest.raises(Exception, match=r"exported for .*n (!= 0|>= 1)"):
-        program(torch.randn(0, 2))
+    assert_matches(total, *sized((3, 2), (1, 2), (0, 2)), dynamic=[{0: "n"}])
 
 
 @pytest.mark.parametrize(

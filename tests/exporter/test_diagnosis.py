@@ -61,7 +61,7 @@ def test_check_returns_the_same_as_data_and_its_starting_point_registers():
 
 
 def test_check_reports_a_failed_capture():
-    (blocker,) = torchlib.check(Function(lambda x: x if x.sum() > 0 else -x), (torch.ones(2),))
+    (blocker,) = torchlib.check(Function(lambda x: x if x.sum() > 0 else None), (torch.ones(2),))
     assert blocker.op == "capture"
     assert "x.sum() > 0" in blocker.source
 

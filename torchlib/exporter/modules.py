@@ -208,6 +208,7 @@ def _trace(
             )
             results = Forks(run).results() if may_fork and tracer.rewriting.forks else run()
             tracer.questions.may_fork = lambda _: False
+            tracer.hold_what_has_failed()
             tracer.identity_tests.require_rewritten(tracer.rewriting.codes)
             is_keyed = lambda path: any(isinstance(key, Name) for key in path)
             capture.add_outputs(

@@ -17,7 +17,7 @@ from torchlib.capture.flow import merging
 from torchlib.capture.flow.heap import Blank, Carrier, Heap, Unmergeable, contents, fill
 from torchlib.capture.flow.merging import Adaptable, Grows, Kind
 from torchlib.capture.rewriting.sites import Misjudged, Site
-from torchlib.capture.tracer.numbers import active
+from torchlib.capture.tracer.numbers import active, node_of
 from torchlib.capture.tracer.rows import Rows, insist
 from torchlib.capture.tracer.tensor import symbolic_size
 from torchlib.graph import subgraphs
@@ -68,7 +68,7 @@ class GrowingList(Rows, Carrier):
         if type(items) is not GrowingList:
             for x in items:
                 self.append(x)
-        elif items.form.kind:
+        elif items.form.kind is not None:
             self._add(items.length, items.form, items.data.clone(), items.shapes, items.data)
 
     def _add(
@@ -83,9 +83,28 @@ class GrowingList(Rows, Carrier):
             data,
             shapes,
         )
-        with untraced():  # a list holds its items themselves, so a later write to one would show in it
-            shared = [cell for x in sources for cell in merging.end_of(x).memory]
-            share_memory(active().cell_of(data), shared, self.site)
+        self._share(data, *sources)
+
+    def insert(self, index: Any, x: Any) -> None:
+        if type(index) is not int or index:
+            raise Misjudged(self.site, "a list of no fixed length can only grow at its ends")
+        vars(self).update(vars([x] + self))  # noqa: RUF005
+
+    def reverse(self) -> None:
+        if any(size is None for size in self.form.dims):
+            raise Misjudged(
+                self.site, "a list of no fixed length cannot be reversed in place if its items differ in size"
+            )
+        if (source := self.data) is not Blank.EMPTY:
+            self.data = source.view(self.length, math.prod(self._shape())).flip(0).flatten().clone()
+            self._share(self.data, source)
+
+    def _share(self, x: torch.Tensor, *sources: torch.Tensor) -> None:
+        """A list holds its items themselves, so a write to one would show in it."""
+        with untraced():
+            share_memory(
+                active().cell_of(x), [cell for y in sources for cell in merging.end_of(y).memory], self.site
+            )
 
     def __iadd__(self, other: Iterable[Any]) -> "GrowingList":
         self.extend(other)
@@ -105,7 +124,7 @@ class GrowingList(Rows, Carrier):
     copy = __copy__ = frozen
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("insert", "pop", "remove", "reverse", "sort", "clear"):
+        if name in ("pop", "remove", "sort", "clear"):
             raise Misjudged(self.site, f"a list of no fixed length cannot {name}")
         return super().__getattr__(name)
 
@@ -115,7 +134,13 @@ class GrowingList(Rows, Carrier):
     __delitem__ = __setitem__
 
     def fixed(self) -> list[Any]:  # type: ignore[override]
-        return [self.at(index) for index in range(self.length)]
+        cause = "its list is used other than by a loop, an index, torch.stack or torch.cat"
+        count = (
+            active().questions.answer(node_of(self.length), cause, cause)
+            if type(self.length) is not int
+            else self.length
+        )
+        return [self.at(index) for index in range(count)]
 
     def _shape(self, index: Any = 0) -> list[Any]:
         """Of one item."""
@@ -141,7 +166,8 @@ class GrowingList(Rows, Carrier):
             if any(n is None for n in self.form.dims)
             else index * math.prod(shape)
         )
-        item = self.data.narrow(0, start, math.prod(shape)).view(shape)
+        item = self.data.narrow(0, start, math.prod(shape)).view(shape).clone()
+        self._share(item, self.data)
         return item if issubclass(self.form.kind.python, torch.Tensor) else item.item()
 
     def _require_alike(self, but: int | None = None) -> None:
@@ -208,6 +234,45 @@ class GrowingList(Rows, Carrier):
         return ways[function](*args, **kwargs) if function in ways else NotImplemented
 
 
+class GrowingTuples(Rows, Carrier):
+    """A list of tuples, as a list for each of their places."""
+
+    kind = list
+    length = property(lambda self: self.columns[0].length)
+
+    def __init__(self, columns: Iterable[Any]) -> None:
+        self.columns = tuple(columns)
+
+    def append(self, x: Any) -> None:
+        if type(x) is not tuple or len(x) != len(self.columns):
+            raise Unmergeable("the items of a list of no fixed length are not all tuples of one length")
+        for column, part in zip(self.columns, x):
+            column.append(part)
+
+    def extend(self, items: Iterable[Any]) -> None:
+        for x in items:
+            self.append(x)
+
+    def __iadd__(self, other: Iterable[Any]) -> "GrowingTuples":
+        self.extend(other)
+        return self
+
+    def at(self, index: Any) -> Any:  # type: ignore[override]
+        return tuple(column.at(index) for column in self.columns)
+
+    def fixed(self) -> list[Any]:  # type: ignore[override]
+        return [*zip(*self.columns)]
+
+    def frozen(self) -> "GrowingTuples":
+        return GrowingTuples(column.frozen() for column in self.columns)
+
+
+def _growing(site: Site, items: Iterable[Any], like: Any) -> Any:
+    if type(like) is not tuple or not like:
+        return GrowingList(site, items)
+    return GrowingTuples(_growing(site, (), part) for part in like).__iadd__(items)
+
+
 def _size(x: torch.Tensor) -> Any:
     """Its value, which is known not to be negative."""
     if isinstance(size := x.item(), torch.SymInt):
@@ -225,5 +290,5 @@ def let_grow(heap: Heap, growth: Grows, site: Site) -> None:
     if (place := heap.sole_holder(growth.grown)) is None:
         raise Unmergeable(f"{growth}, and several variables refer to that list")
     holder, key = place
-    fill(holder, contents(holder) | {key: GrowingList(site, growth.grown)})
+    fill(holder, contents(holder) | {key: _growing(site, growth.grown, growth.item)})
     growth.grown[:] = [_Moved()] * (len(growth.grown) + 1)

@@ -35,6 +35,8 @@ from torchlib.graph.value import Value, same_size
 
 _MOST_PEELED = 2
 _MOST_TRIES = 16
+_MOST_GUARDED = 200
+"""Rounds of an unrolled loop that each sit in an If, since an earlier one may have left the loop."""
 _LOOP = "the model loops on it"
 
 
@@ -59,11 +61,17 @@ def for_loop(items: Any, step: Callable[[Any], Any], otherwise: Body, rest: Body
         loop = _Loop(rows.length, None, lambda at: step(rows.at(at)), otherwise, site, [step])
         return loop.run(0, FALLS_THROUGH, rest)
     loop, exit = _Loop(None, None, step, otherwise, site, [step]), FALLS_THROUGH
-    is_range = type(items) is range
+    guarded, last = 0, None
     for at, item in enumerate(items):
-        if is_range and type(exit.breaks) is Bool:
-            loop.count, loop.step = len(items), lambda at: step(items.start + at * items.step)
+        guarded += type(exit.breaks) is Bool
+        if guarded and type(items) in (range, itertools.count):
+            loop.count = len(items) if type(items) is range else None
+            loop.step = lambda later: step(item + (later - at) * (item - last))  # noqa: B023
             return loop.run(at, exit, rest)
+        if guarded > _MOST_GUARDED:
+            reason = f"a loop over more than {_MOST_GUARDED} Python objects has an end that the inputs decide"
+            active().refuse(reason, "Loop over a range, or use `while`.")
+        last = item
         if (exit := loop.unless_left(exit, lambda item=item: step(item))).breaks is True:
             break
     return loop.finish(exit, rest)

@@ -40,9 +40,10 @@ class Mismatch(Unmergeable):
 class Grows(Mismatch):
     """A list that has no fixed length."""
 
-    def __init__(self, message: str, grown: list[Any]) -> None:
+    def __init__(self, message: str, grown: list[Any], item: Any) -> None:
         super().__init__(message)
-        self.grown = grown
+        self.grown, self.item = grown, item
+        """`item` is one that it may hold."""
 
 
 class Kind(NamedTuple):
@@ -130,7 +131,11 @@ class Merger:
     def contents(self, container: Any, a: Contents, b: Contents, name: str) -> Contents:
         if a.keys() != b.keys():
             reason = f"{name} would have {len(a)} items or {len(b)}"
-            raise Grows(reason, container) if type(container) is list else Mismatch(reason)
+            raise (
+                Grows(reason, container, [*(a | b).values()][-1])
+                if type(container) is list
+                else Mismatch(reason)
+            )
         return {
             key: self.merge(x, b[key], f"{name}.{key}" if type(key) is str and key != name else name)
             for key, x in a.items()
@@ -147,7 +152,11 @@ class Merger:
         if known[1:] and kind is not type(b) and {kind, type(b)} != {tuple, torch.Size}:
             for grown in known if any(isinstance(x, Carrier) for x in known) else ():
                 if type(grown) is list:
-                    raise Grows(f"{name} would have no fixed length", grown)
+                    raise Grows(
+                        f"{name} would have no fixed length",
+                        grown,
+                        getattr(b if grown is a else a, "columns", None),
+                    )
         elif isinstance(first, Adaptable):
             return first.joined(known[-1])
         elif issubclass(kind, tuple | slice):

@@ -8,6 +8,7 @@ import torch
 
 from torchlib.capture.flow.branches import branch, choose, sequence, truth
 from torchlib.capture.flow.comprehensions import collect, where
+from torchlib.capture.flow.indexing import item, repeated, unzipped
 from torchlib.capture.flow.loops import for_loop, negation, while_loop
 from torchlib.capture.flow.tracing import Body, Exit, nothing
 from torchlib.capture.flow.twins import iterating_twin, twin
@@ -20,12 +21,15 @@ __all__ = [
     "choose",
     "collect",
     "for_loop",
+    "item",
     "iterating_twin",
     "negation",
     "nothing",
+    "repeated",
     "sequence",
     "truth",
     "twin",
+    "unzipped",
     "where",
     "while_loop",
 ]

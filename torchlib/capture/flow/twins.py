@@ -4,6 +4,7 @@ A rewritten function calls them in place of the originals. They keep sizes and v
 """
 
 import functools
+import itertools
 import math
 import operator
 import types
@@ -24,6 +25,7 @@ from torchlib.capture.tracer.rows import Rows, count_between, insist
 from torchlib.capture.tracer.tensor import Traced
 
 Function = Callable[..., Any]
+_LISTING = Site(("a loop that a built-in function makes",))
 
 
 def twin(function: Any) -> Any:
@@ -107,6 +109,12 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
     return sum(items, start)
 
 
+def _type(*args: Any, **kwargs: Any) -> Any:
+    if len(args) == 1 and isinstance(args[0], SYMBOLIC):
+        return args[0].node.kind
+    return type(*args, **kwargs)
+
+
 def _flag(x: Any) -> Any:
     if type(x) is Bool:
         active().identity_tests.has_flags = True
@@ -160,8 +168,40 @@ def _reversed(items: Any) -> Any:
 
 def _copying(original: Function) -> Function:
     """`list` and `tuple`."""
-    is_kept = lambda x: type(x) is GrowingList or (type(x) is Rows and original is tuple is x.kind)
-    return lambda *args: args[0].frozen() if args and is_kept(args[0]) else original(*args)
+
+    def twin(*args: Any) -> Any:
+        if not args or (rows := rows_of(args[0])) is None:
+            return original(*args)
+        return original(items) if type(items := _listed(rows)) is list else items
+
+    return twin
+
+
+def _listed(rows: Rows) -> Any:
+    """A list of its own, which can grow."""
+    return collect(rows, lambda x: [x], _LISTING) if type(rows) is Rows else rows.frozen()
+
+
+def _map(function: Function, *sequences: Any, **kwargs: Any) -> Any:
+    """Of a dynamic length, it is worked out at once."""
+    if kwargs or not isinstance(rows := _zip(*sequences), Rows):
+        return map(twin(function), *sequences, **kwargs)
+    return collect(rows, lambda items: [twin(function)(*items)], _LISTING)
+
+
+def _product(*sequences: Any, **kwargs: Any) -> Any:
+    if kwargs or not any(map(_is_dynamic, sequences)) or not all(isinstance(x, range) for x in sequences):
+        return itertools.product(*sequences, **kwargs)
+    lengths = [*map(_len, sequences)]
+    item = lambda x, at: x.at(at) if isinstance(x, Rows) else x.start + at * x.step
+    at = lambda index: tuple(
+        item(x, index // math.prod(lengths[k + 1 :]) % lengths[k]) for k, x in enumerate(sequences)
+    )
+    return Rows(math.prod(lengths), at, lambda: [*itertools.product(*sequences)])
+
+
+def _is_dynamic(items: Any) -> bool:
+    return rows_of(items) is not None
 
 
 def _unbind(x: torch.Tensor, dim: int = 0) -> tuple[Any, Function]:
@@ -180,12 +220,19 @@ def _split(x: torch.Tensor, split_size: Any = None, dim: int = 0, split_size_or_
     return torch.sym_max(count_between(0, x.shape[dim], size), 1), piece
 
 
+def _chunk(x: torch.Tensor, chunks: int, dim: int = 0) -> Any:
+    """There may be fewer pieces than `chunks`, though not of an empty axis."""
+    size = torch.sym_max(count_between(0, x.shape[dim], chunks), 1)
+    count, piece = _split(x, size, dim)
+    return count + (chunks - 1) * (x.shape[dim] == 0), piece
+
+
 def _tolist(x: torch.Tensor) -> tuple[Any, Function]:
     copy = x.clone() if x.dim() else x
     return x.shape[0] if x.dim() else None, lambda at: twin(copy[at].tolist)()
 
 
-_CUTS: dict[str, Function] = {"unbind": _unbind, "split": _split, "tolist": _tolist}
+_CUTS: dict[str, Function] = {"unbind": _unbind, "split": _split, "chunk": _chunk, "tolist": _tolist}
 
 
 def _cutting(name: str, original: Function) -> Function:
@@ -211,10 +258,30 @@ def _from_data(original: Function) -> Function:
 
     def twin(*args: Any, **kwargs: Any) -> Any:
         if args and isinstance(args[0], Rows):
-            return Rows.__torch_function__(original, (), args, kwargs)
+            return (
+                original(items, *args[1:], **kwargs)
+                if type(items := _listed(args[0])) is list
+                else Rows.__torch_function__(original, (), (items, *args[1:]), kwargs)
+            )
         if not args or type(args[0]) is not Array:
             return original(*args, **kwargs)
         return args[0].tensor.to(kwargs.get("device"), kwargs.get("dtype"), copy=original is torch.tensor)
+
+    return twin
+
+
+def _of_a_type(original: Function, dtype: torch.dtype | None) -> Function:
+    """`torch.Tensor([n])` and its like."""
+
+    def twin(*args: Any, **kwargs: Any) -> Any:
+        if (
+            kwargs
+            or len(args) != 1
+            or type(args[0]) is not list
+            or not any(isinstance(x, SYMBOLIC) for x in args[0])
+        ):
+            return original(*args, **kwargs)
+        return torch.tensor(args[0], dtype=dtype or torch.get_default_dtype())
 
     return twin
 
@@ -224,7 +291,7 @@ def _joining(original: Function) -> Function:
 
     def twin(*args: Any, **kwargs: Any) -> Any:
         if args and type(args[0]) is Rows:
-            args = collect(args[0], lambda piece: [piece], Site((original.__name__,))), *args[1:]
+            args = _listed(args[0]), *args[1:]
         return original(*args, **kwargs)
 
     return twin
@@ -282,14 +349,22 @@ _TWINS: dict[int, Function] = {
     id(any): lambda items: _flag(_any(items)),
     id(all): lambda items: _flag(negation(_any(items, False))),
     id(range): _range,
+    id(reversed): lambda items: _reversed(items) if isinstance(items, Rows) else reversed(items),
+    id(type): _type,
     id(list): _copying(list),
     id(tuple): _copying(tuple),
-    id(map): lambda function, *args, **kwargs: map(twin(function), *args, **kwargs),
+    id(map): _map,
     id(operator.index): lambda x: x if isinstance(x, torch.SymInt) else operator.index(x),
     id(isinstance): lambda x, kinds: isinstance(x, kinds) or (type(x) is Bool and isinstance(True, kinds)),
+    id(torch.Tensor): _of_a_type(torch.Tensor, None),
+    **{
+        id(kind): _of_a_type(kind, kind.dtype)
+        for kind in (torch.FloatTensor, torch.LongTensor, torch.IntTensor)
+    },
     id(torch.cat): _joining(torch.cat),
     id(torch.stack): _joining(torch.stack),
     id(torch.split): _cutting("split", torch.split),
+    id(torch.chunk): _cutting("chunk", torch.chunk),
     id(torch.unbind): _cutting("unbind", torch.unbind),
     **{id(function): _from_data(function) for function in (torch.from_numpy, torch.tensor, torch.as_tensor)},
     **{
@@ -298,4 +373,9 @@ _TWINS: dict[int, Function] = {
     },
     **{id(getattr(np, name)): function for name, function in NUMPY_TWINS.items()},
 }
-_ITERATING: dict[int, Function] = {id(zip): _zip, id(enumerate): _enumerate, id(reversed): _reversed}
+_ITERATING: dict[int, Function] = {
+    id(zip): _zip,
+    id(enumerate): _enumerate,
+    id(reversed): _reversed,
+    id(itertools.product): _product,
+}

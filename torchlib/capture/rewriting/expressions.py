@@ -4,6 +4,7 @@ len(x)                 ->  flow.twin(len)(x)
 a if c else b          ->  flow.choose(c, lambda: a, lambda: b, site)
 a and b                ->  flow.both(a, lambda: b, site)
 x.shape == y.shape     ->  flow.compare("Eq", x.shape, y.shape)
+layers[k]              ->  flow.item(layers, k, site)
 [f(y) for y in ys]     ->  flow.collect(ys, lambda item: [[f(y)] for y in (item,)][0], site)
 """
 
@@ -65,10 +66,27 @@ class Expressions(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         match node:
+            case ast.Call(ast.Name("zip") as function, [ast.Starred(rows)], []):
+                return self.flow(node, "unzipped", function, self.visit(rows))
             case ast.Call(ast.Name(name), [ast.GeneratorExp() as lazy, *_]) if name in _EAGER_CONSUMERS:
                 node.args[0] = ast.copy_location(ast.ListComp(lazy.elt, lazy.generators), lazy)
         self.generic_visit(node)
         node.func = self.flow(node, "twin", node.func)
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        self.generic_visit(node)
+        if type(node.ctx) is not ast.Load or isinstance(node.slice, ast.Slice | ast.Tuple | ast.Constant):
+            return node
+        return self.flow(node, "item", node.value, node.slice, self.site(node))
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        match node:
+            case ast.BinOp(ast.List([_]) as single, ast.Mult(), count) | ast.BinOp(
+                count, ast.Mult(), ast.List([_]) as single
+            ):
+                return self.flow(node, "repeated", single, count)
         return node
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:

@@ -21,6 +21,7 @@ _GO_BETWEENS = (
     "torch.utils._device",
     "torchlib.",
     "torch.nn.modules.module",
+    "torch.nn.modules.container",
 )
 """Modules that only pass on a question, as `Tensor.__len__` does for whoever called `len`."""
 
@@ -70,7 +71,7 @@ class IdentityTests:
             self._seen.add(id(code))
             module = frame.f_globals.get("__name__", "")
             is_skipped = module.startswith(_GO_BETWEENS) or module.partition(".")[0] in STANDARD_MODULES
-            if not is_skipped and not is_untraced() and _tests_identity(code) and code not in GENERATED:
+            if not is_skipped and not is_untraced() and tests_identity(code) and code not in GENERATED:
                 self.codes.add(function_code(frame))
 
     def require_rewritten(self, rewritten: Collection[CodeType]) -> None:
@@ -79,9 +80,16 @@ class IdentityTests:
 
 
 @functools.lru_cache(maxsize=4096)
-def _tests_identity(code: CodeType) -> bool:
-    pairs = itertools.pairwise(dis.get_instructions(code) if bool in map(type, code.co_consts) else ())
-    return any(b.opname == "IS_OP" and a.opname == "LOAD_CONST" and type(a.argval) is bool for a, b in pairs)
+def tests_identity(code: CodeType) -> bool:
+    """Whether it has `... is True`, or `type(...) is int`."""
+    has_type = "type" in code.co_names
+    listed = dis.get_instructions(code) if has_type or bool in map(type, code.co_consts) else ()
+    for load, test in itertools.pairwise(listed):
+        is_flag = load.opname == "LOAD_CONST" and type(load.argval) is bool and test.opname == "IS_OP"
+        is_type = has_type and load.opname == "LOAD_GLOBAL" and load.argval in ("int", "float", "bool")
+        if is_flag or (is_type and test.opname in ("IS_OP", "COMPARE_OP", "BUILD_TUPLE", "BUILD_LIST")):
+            return True
+    return False
 
 
 def request(frame: FrameType, rewritten: Collection[CodeType]) -> None:

@@ -194,6 +194,8 @@ def as_float(x: Any) -> Any:
 
 def _result(value: Any, function: Callable[..., Any], nodes: list[Number]) -> Any:
     number = Number(value, None, max(node.depends for node in nodes), (function, nodes))
+    if number.is_bool():
+        active().questions.note_symbolic()
     if number.is_symbolic() and None not in (hints := [node.known_hint for node in nodes]):
         number._hint = _in_example(number.kind, function, *hints)
     return wrap(number)
@@ -267,6 +269,10 @@ class Int(_Symbolic, torch.SymInt):
     __class__ = property(lambda _: int)  # type: ignore[assignment]
     """`isinstance(x.shape[0], int)` holds, as it does in eager mode."""
     __index__ = _plain
+
+    def bit_length(self) -> Any:
+        exponent = math.ceil(of_floats("aten::log2", math.log2, abs(self) + 1))
+        return exponent + (abs(self) >= 2**exponent)  # the logarithm of a large number is rounded
 
 
 class Float(_Symbolic, torch.SymFloat):

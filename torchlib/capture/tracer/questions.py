@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from torchlib._torch import untraced
 from torchlib.capture.origin import asking_frame
-from torchlib.capture.rewriting.sites import request
+from torchlib.capture.rewriting.sites import request, tests_identity
 from torchlib.capture.tracer import lookahead
 from torchlib.capture.tracer.numbers import SYMBOLIC, Depends, Number
 from torchlib.capture.tracer.regions import varies_in_a_loop
@@ -63,6 +63,7 @@ class Questions:
         self.spelling: Spelling = "example"
         self.has_spelled = False
         self.may_fork: Callable[[Number], bool] = lambda _: False
+        self._seen: set[int] = set()
         self._examined: Facts | None = None
 
     def answer(self, number: Number, reason: str = _PLAIN_NUMBER, cannot_keep: str = "") -> Any:
@@ -78,6 +79,9 @@ class Questions:
             for operand in filter(Number.is_symbolic, number.recipe[1]):
                 self.answer(operand, reason)
         elif not self._is_settled(number, cannot_keep):
+            if self.tracer.is_off_example():
+                reason = f"an arm that the example does not take needs {number} as a plain number"
+                self.tracer.refuse(reason, "Export with an example that takes it, or use tensor ops there.")
             hint = number.hint
             with untraced():
                 self.assume(number.value == hint if hint == hint else op.IsNaN(number.value), reason)
@@ -130,6 +134,13 @@ class Questions:
     def ask_for_rewriting(self) -> None:
         if self.tracer.may_rewrite and not self.is_trying_out:
             request(asking_frame(), self.tracer.rewriting.codes)
+
+    def note_symbolic(self) -> None:
+        """Python is given a symbolic number, which `type(n) is int` and `flag is True` would misjudge unasked."""
+        if self.tracer.may_rewrite and id(code := asking_frame().f_code) not in self._seen:
+            self._seen.add(id(code))
+            if tests_identity(code):
+                self.ask_for_rewriting()
 
     def expect(self, condition: Number) -> bool:
         """`torch._check`. The example's values are not computed just to see whether it holds for them."""
@@ -225,7 +236,7 @@ class Questions:
         if varies:
             self.tracer.refuse(
                 "Python asks for a number that differs from one round of a loop to the next",
-                "Index a tensor with it, not a list: stack the list's items first.",
+                "Use it only in arithmetic, in tests, and to index tensors and lists.",
             )
         if number.depends == Depends.VALUES:
             self.tracer.refuse(

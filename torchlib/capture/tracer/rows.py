@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from torchlib._torch import pytree, untraced
+from torchlib.capture.tracer.numbers import active
 from torchlib.graph import subgraphs
 from torchlib.graph.control import require
 
@@ -35,6 +36,8 @@ class Rows:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self.kind, name):
             raise AttributeError(name)
+        if name not in ("index", "count", "copy", "start", "stop", "step"):
+            active().refuse(f"a list of no fixed length cannot {name}", "Use tensor ops.")
         return getattr(self.fixed(), name)
 
     def __add__(self, other: Any) -> Any:

@@ -36,6 +36,9 @@ class Squeezed(View):
     def __init__(self, tracer: "Tracer", whole: Traced, axes: list[int], step: Step) -> None:
         self.tracer, self.whole, self.axes, self.origin = tracer, whole, axes, step.origin
         sure = {axis: outcome_of(op.Identity(whole.cell.value.size(axis) == 1)) for axis in axes}
+        x = step.args[0]
+        self.source: Traced = x if step.target in _SQUEEZES else x.cell.source
+        """A tensor of the shape of `whole` that is on record."""
         self.dropped = [
             axis for axis in axes if sure[axis] or (sure[axis] is None and whole.example.shape[axis] == 1)
         ]
@@ -50,16 +53,22 @@ class Squeezed(View):
 
     def read(self) -> Value:
         if not self.is_asked:
-            tracer, self.is_asked = self.tracer, True
-            outer, tracer.origin = tracer.origin, self.origin
-            for axis in self.axes:
-                is_one = Number(self.whole.cell.value.size(axis) == 1, axis in self.dropped, Depends.SIZES)
-                tracer.questions.test(is_one, reason=SQUEEZE)
-            tracer.origin, self.is_asked = (
-                outer,
-                builder().scope is self.scope,
-            )  # a check in an arm holds only there
+            tracer, outer = self.tracer, self.tracer.origin
+            try:
+                tracer.origin = self.origin
+                for axis in self.axes:
+                    is_one, recipe = self.whole.cell.value.size(axis) == 1, (_is_one, (self.source, axis))
+                    tracer.questions.test(
+                        Number(is_one, axis in self.dropped, Depends.SIZES, recipe), reason=SQUEEZE
+                    )
+            finally:
+                tracer.origin = outer
+            self.is_asked = builder().scope is self.scope  # a check in an arm holds only there
         return super().read()
+
+
+def _is_one(x: torch.Tensor, axis: int) -> bool:
+    return x.shape[axis] == 1
 
 
 def squeeze(tracer: "Tracer", step: Step) -> Traced | None:

@@ -39,7 +39,7 @@ from torchlib.graph.value import Scope, Value
 
 _CPU = torch.device("cpu")
 _LAYERS = ("linear", "conv1d", "conv2d", "conv3d")
-_CUTS = ("unbind", "split")
+_CUTS = ("unbind", "split", "chunk")
 """A rewritten function can loop over a dynamic number of their pieces."""
 _WITHOUT_SIZES = ("lift_fresh", "detach", "alias", "_local_scalar_dense", "item")
 """C++ calls these on its own account, and has computed nothing from a size for them."""
@@ -113,6 +113,10 @@ class Tracer:
         self.blockers: list[Blocker] = []
         self.bug: Exception | None = None
         """The last error of a translation that was not a refusal."""
+        self.failed: list[Call] = []
+        """The calls that have raised an error."""
+        self.outer: Tracer | None = None
+        """That whose op this one decomposes."""
         self.origin: Origin | None = None
         """Where calls come from, if the call stack would not tell."""
         self.advance: Callable[[], Any] = lambda: None
@@ -149,7 +153,18 @@ class Tracer:
 
     def is_off_example(self) -> bool:
         """Whether the trace is in an arm that the example does not take. Its sizes need not fit there."""
+        if self.outer:
+            with self.outer.active():
+                return self.outer.is_off_example()
         return not all(region.is_taken() for region in self.regions)
+
+    def hold_what_has_failed(self) -> None:
+        """The model has gone on after these errors, so it has caught them."""
+        for call in self.failed:
+            self.origin = call.step.origin
+            for operand in call.operands:
+                self.questions.fix(operand, "the model catches an error that other sizes might not raise")
+        self.origin = None
 
     def need_sizes_in_cpp(self) -> None:
         if self.is_dynamic and not self.gives_cpp_sizes:
@@ -300,6 +315,7 @@ class Tracer:
                 raise refusal(self.blockers) from error
             return results.stand_ins(call, expected)
         except Exception as error:
+            self.failed += [call] * (not self.regions)
             if not self.is_decomposing and call.expected(math.inf) is None and not self.is_off_example():
                 call.really_expected()  # PyTorch's own error, if the arguments are at fault
             self.bug = error

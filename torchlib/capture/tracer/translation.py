@@ -57,7 +57,7 @@ def _decompose(outer: "Tracer", target: Any, args: Sequence[Any], kwargs: Mappin
     given += [size for x in leaves if isinstance(x, Value) for size in x.shape if isinstance(size, Value)]
     for takes_shortcuts in (False, True):
         tracer = type(outer)(outer.overrides, True, (*outer.decomposing, target))
-        tracer.questions.takes_shortcuts = takes_shortcuts
+        tracer.outer, tracer.questions.takes_shortcuts = outer, takes_shortcuts
         try:
             with builder().attempt(), tracer.active():
                 results = _trace(tracer, target, args, kwargs)

@@ -1,0 +1,85 @@
+"""Python's sequences with a dynamic index or length: `layers[k]`, `[x] * n` and `zip(*pairs)`."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from torchlib.capture.flow.branches import choose, truth
+from torchlib.capture.flow.heap import Carrier
+from torchlib.capture.flow.lists import GrowingTuples
+from torchlib.capture.rewriting.sites import Site
+from torchlib.capture.tracer.numbers import ACTIVE, Bool, Depends
+from torchlib.capture.tracer.rows import Rows, insist
+from torchlib.capture.tracer.tensor import Traced
+
+_SEQUENCES = (list, tuple, torch.nn.ModuleList, torch.nn.Sequential, torch.nn.ParameterList)
+_LONGEST = 512
+
+
+def item(items: Any, key: Any, site: Site) -> Any:
+    """`items[key]`. A dynamic index is a branch with an arm for each item."""
+    is_number = isinstance(key, torch.SymInt) or type(key) is Bool
+    is_tensor = type(key) is Traced and ACTIVE.get() and not key.is_floating_point() and not key.dim()
+    if type(items) not in _SEQUENCES or not (is_number or is_tensor) or not 0 < len(items) <= _LONGEST:
+        return items[key]
+    if not isinstance(index := (key if is_number else key.item()) + 0, torch.SymInt):
+        return items[index]
+    if index.node.depends == Depends.NOTHING:
+        return items[int(index)]
+    insist((index >= -len(items)) & (index < len(items)), "list index out of range")
+    index, options = index + len(items) * (index < 0), [*items]
+    if all(isinstance(x, torch.nn.Module) for x in options):
+        return _OneOf(index, options, site)
+    return _chosen(index, options, lambda x: x, site)
+
+
+def _chosen(index: Any, options: Sequence[Any], use: Callable[[Any], Any], site: Site, start: int = 0) -> Any:
+    """`use(options[index - start])`, by halves."""
+    if not (half := len(options) // 2):
+        return use(options[0])
+    first, second = options[:half], options[half:]
+    arms = (
+        lambda: _chosen(index, first, use, site, start),
+        lambda: _chosen(index, second, use, site, start + half),
+    )
+    return choose(truth(index < start + half), *arms, site)
+
+
+@dataclasses.dataclass(eq=False)
+class _OneOf(Carrier):
+    """One of several modules. The branch is made where it is used, since no If can give a module."""
+
+    index: Any
+    options: Sequence[Any]
+    site: Site
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return _chosen(self.index, self.options, lambda module: module(*args, **kwargs), self.site)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name in ("index", "options", "site"):
+            raise AttributeError(name)
+        found = [getattr(module, name) for module in self.options]
+        return (
+            _OneOf(self.index, found, self.site)
+            if all(map(callable, found))
+            else _chosen(self.index, found, lambda x: x, self.site)
+        )
+
+
+def repeated(single: list[Any], count: Any) -> Any:
+    """`[x] * count`"""
+    if (
+        not isinstance(count, torch.SymInt)
+        or len(single) != 1
+        or not isinstance(single[0], torch.Tensor | int | float | tuple)
+    ):
+        return single * count
+    return Rows(torch.sym_max(count, 0), lambda _: single[0], lambda: single * count, list)
+
+
+def unzipped(function: Callable[..., Any], rows: Any) -> Any:
+    """`zip(*rows)`"""
+    return iter(rows.frozen().columns) if function is zip and type(rows) is GrowingTuples else function(*rows)
