@@ -192,7 +192,7 @@ def mask_for(x):
 KEPT += [
     lambda x: x * 2 if (mask := mask_for(x)) is None else x * mask,
     lambda x: F.scaled_dot_product_attention(x[None], x[None], x[None], is_causal=len(x) > 2),
-    eval("lambda x: x * 2 if x.sum() > 0 else x + len(x)"),  # it has no source
+    eval("lambda x: x * 2 if (x > 0).any() else x + len(x)"),  # it has no source
 ]
 
 

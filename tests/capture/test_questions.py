@@ -29,7 +29,7 @@ FIXING = [
     lambda x: x * {4: 2.0}.get(x.shape[0], 3.0),
     lambda x: x * np.hanning(x.shape[0]).sum().item(),
     lambda x: x * len({*range(x.shape[0])}),
-    lambda x: x * len([0] * x.shape[0]),
+    lambda x: x * len([0, 1] * x.shape[0]),
     lambda x: x * len(f"{x.shape[0]}"),
     lambda x: x * (2 if str(x.shape[0]) == "4" else 3),
     lambda x: x * len(sorted(x.shape[0] * "a")),

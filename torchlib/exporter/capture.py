@@ -100,6 +100,7 @@ class Capture:
                 torch.clear_autocast_cache()
                 result = function()
         except Exception as error:
+            tracer.questions.reconsider(error)
             if error is tracer.bug and not tracer.blockers:
                 raise
             raise refusal(tracer.blockers or [_failure(error)]) from error

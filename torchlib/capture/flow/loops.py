@@ -216,6 +216,7 @@ class _Body:
         self.carried: list[_Carried] = []
         self.cells: list[Cell] = []
         """The outer tensors that the body writes to."""
+        self.has_gone_on_or_returned = go is True or _is_opposite(go, exit.returns)
         self.count = None if loop.count is None else loop.count - at
 
     def trace(self) -> Exit:
@@ -228,7 +229,15 @@ class _Body:
             (exit, again), changes = tracing.run(region, self.heap, lambda: self._round(index, containers))  # noqa: B023
             with untraced():
                 if (ends := self._learn(region, exit, changes)) is not None and stale == self._count_stale():
-                    return self._emit(region, [index, *given.values()], ends, again)
+                    last = self._emit(region, [index, *given.values()], ends, again)
+                    is_sure = (
+                        self.count is None
+                        and _is_opposite(again, exit.returns)
+                        and self.has_gone_on_or_returned
+                    )
+                    return (
+                        last._replace(returns=True) if is_sure else last
+                    )  # `while True` that only `return` leaves
         raise Unmergeable(f"what it carries from round to round has not settled after {_MOST_TRIES} tries")
 
     def _count_stale(self) -> int:
@@ -372,6 +381,13 @@ class _Body:
         exit, containers = self._filled(results)
         self.heap.apply(containers)
         return exit
+
+
+def _is_opposite(a: Any, b: Any) -> bool:
+    values = [node_of(x).value for x in (a, b) if type(x) is Bool]
+    return any(
+        (node := x.made_by("Not")) and node.inputs[0] is y for x, y in itertools.permutations(values, 2)
+    )
 
 
 def _unpaired(value: Value, cell: Cell) -> Value:

@@ -78,6 +78,7 @@ def run(region: Region, heap: Heap, body: Body) -> tuple[Any, dict[int, Contents
             with untraced():
                 writes.settle_within(region)
     except Exception as error:
+        tracer.questions.reconsider(error)
         blockers, tracer.questions.has_spelled = tracer.blockers[count:], has_spelled
         del tracer.blockers[count:]
         raise Failure(region, error, blockers) from error

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from torchlib.capture.flow.arrays import NUMPY_TWINS, Array
-from torchlib.capture.flow.branches import truth
+from torchlib.capture.flow.branches import choose, truth
 from torchlib.capture.flow.comprehensions import collect
 from torchlib.capture.flow.lists import GrowingList
 from torchlib.capture.flow.loops import negation, rows_of
@@ -25,6 +25,7 @@ from torchlib.capture.tracer.rows import Rows, count_between, insist
 from torchlib.capture.tracer.tensor import Traced
 
 Function = Callable[..., Any]
+_FLAGS = Site(("a flag that is passed to C++",))
 _LISTING = Site(("a loop that a built-in function makes",))
 
 
@@ -38,7 +39,29 @@ def twin(function: Any) -> Any:
             return lambda: math.prod(owner)
         if type(owner) is Traced and name in _CUTS:
             return functools.partial(_cutting(name, getattr(Traced, name)), owner)
+        if str(getattr(function, "__module__", "")).startswith("torch") or isinstance(owner, torch.Tensor):
+            return (
+                functools.partial(_with_flags, function)
+                if type(function) is types.BuiltinMethodType
+                else function
+            )
     return function
+
+
+def _with_flags(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """C++ takes no symbolic flag for a `bool`, such as `is_causal`, so each outcome gets a call of its own."""
+    flag = next((x for x in (*args, *kwargs.values()) if type(x) is Bool), None)
+    try:
+        return function(*args, **kwargs)
+    except TypeError:
+        if flag is None:
+            raise
+
+    def call(outcome: bool) -> Any:
+        plain = lambda x: outcome if x is flag else x
+        return _with_flags(function, *map(plain, args), **{name: plain(x) for name, x in kwargs.items()})
+
+    return choose(truth(flag), lambda: call(True), lambda: call(False), _FLAGS)
 
 
 def iterating_twin(function: Any) -> Any:

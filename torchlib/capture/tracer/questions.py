@@ -4,6 +4,7 @@ Each question is proved, found not to matter, turned into a run-time check, or r
 """
 
 import dataclasses
+import traceback
 from collections.abc import Callable
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Literal
@@ -134,6 +135,11 @@ class Questions:
     def ask_for_rewriting(self) -> None:
         if self.tracer.may_rewrite and not self.is_trying_out:
             request(asking_frame(), self.tracer.rewriting.codes)
+
+    def reconsider(self, error: Exception) -> None:
+        """A function that C++ has refused a symbolic flag can be rewritten to branch on it."""
+        if self.tracer.may_rewrite and isinstance(error, TypeError) and "Bool" in str(error):
+            request([*traceback.walk_tb(error.__traceback__)][-1][0], self.tracer.rewriting.codes)
 
     def note_symbolic(self) -> None:
         """Python is given a symbolic number, which `type(n) is int` and `flag is True` would misjudge unasked."""
