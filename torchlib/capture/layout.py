@@ -24,6 +24,17 @@ from torchlib.ops.shape.axes import inverse_order
 READS = {"aten::as_strided", "aten::as_strided_copy"}
 STRIDED = READS | {"aten::as_strided_scatter", "prims::as_strided_scatter"}
 COPIES_IF_NEEDED = {"contiguous", "reshape", "reshape_as", "flatten", "ravel"}
+ALWAYS_CONTIGUOUS = {
+    "contiguous",
+    "linear",
+    "matmul",
+    "mm",
+    "bmm",
+    "addmm",
+    "layer_norm",
+    "softmax",
+    "embedding",
+}
 _REINTERPRETS = {"conj", "_conj", "_neg_view", "mH", "matrix_H", "adjoint"}
 
 Fix = Callable[[Value], None]
@@ -81,8 +92,35 @@ class Layout:
             return [
                 sum(step[axis] * stride for step, stride in zip(steps, outer)) for axis in range(len(shape))
             ]
+        elif is_reshape(cell.view.target) and (regrouped := self._regrouped(cell)) is not None:
+            return regrouped
         self._fix_all(cell)
         return list(example.strides)
+
+    def _regrouped(self, cell: View) -> list[Any] | None:
+        """The strides of a reshape that splits axes, or merges axes that follow one another at every size."""
+        axes = [
+            axis
+            for axis in zip(cell.parent.value.shape, self.strides(cell.parent))
+            if not known(axis[0] == 1)
+        ]
+        shape, strides = [*cell.value.shape], list[Any]()
+        while shape and axes:
+            # The fewest last axes of each that hold as many elements. What is left at the end does too.
+            counts = sorted(itertools.product(range(1, len(axes) + 1), range(1, len(shape) + 1)), key=sum)
+            holds = lambda old, new: known(math.prod(n for n, _ in axes[-old:]) == math.prod(shape[-new:]))
+            first = (len(axes) - 1, len(shape) - 1) if min(len(axes), len(shape)) > 1 else None
+            is_first_alone = first and known(axes[0][0] == shape[0])
+            old, new = next(
+                (pair for pair in counts if holds(*pair)), first if is_first_alone else counts[-1]
+            )
+            if not all(
+                known(outer == size * inner) for (_, outer), (size, inner) in itertools.pairwise(axes[-old:])
+            ):
+                return None
+            strides[:0] = [axes[-1][1] * step for step in _dense_strides(shape[-new:], range(new))]
+            del axes[-old:], shape[-new:]
+        return [*[math.prod(cell.value.shape)] * len(shape), *strides]
 
     def offset(self, cell: Cell) -> Any:
         """From the start of its owner."""
@@ -157,8 +195,7 @@ class Layout:
         """Translate a strided op on `cell`, whose owner holds `owner`. `args` are those after the tensor."""
         names = ["src"] * (name not in READS) + ["size", "stride", "storage_offset"]
         named = {key: plain(given) for key, given in (dict(zip(names, args)) | dict(kwargs)).items()}
-        _require_known(cell)
-        holder = owner_of(cell)
+        _require_known(holder := owner_of(cell))
         if not holder.example.is_dense:
             raise UnsupportedError("it addresses the memory of a tensor that has gaps or overlaps")
         order, start, offset = self._order(holder), self.offset(cell), named.get("storage_offset")

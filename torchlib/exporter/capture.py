@@ -61,13 +61,14 @@ class Capture:
         """The ids of the first values of the model's state."""
         self.returned: list[Any] = []
         """The model's own outputs, as it gave them."""
-        self.changes: Callable[[], Iterable[Change]] = tuple
-        """How the module's attributes differ from those that the trace began with."""
         self.uncarried: list[Change] = []
         """Those changes that are not the graph's state."""
         self._named: dict[tuple[Any, int], Value] = {}
         self._shapes: list[tuple[Value, Sequence[Any]]] = []
         """The inputs of dynamic size, each with the sizes that it is taken to have."""
+
+    def changes(self) -> Iterable[Change]:
+        return self.tracer.changes()
 
     def fingerprint(self) -> int:
         return fingerprint(self.builder.root, [y for _, y in self.outputs])

@@ -146,7 +146,7 @@ class _Traces:
                 learned = {"gives_cpp_sizes": True, "differentiates": True}
             except NeedsRewriting as need:
                 learned = {
-                    "rewriting": dataclasses.replace(rewriting, codes=rewriting.codes.union(need.codes))
+                    "rewriting": dataclasses.replace(rewriting, codes={**rewriting.codes, **need.codes})
                 }
             except Fork:
                 learned = {"rewriting": dataclasses.replace(rewriting, forks=True)}
@@ -173,7 +173,7 @@ def _trace(
 ) -> Capture:
     snapshot = Snapshot(module, interface.arguments)
     capture = Capture(interface, options, way.gives_cpp_sizes)
-    capture.changes, tracer = snapshot.changes, capture.tracer
+    capture.tracer.changes, tracer = snapshot.changes, capture.tracer
     tracer.locator, tracer.questions.spelling = Locator(snapshot.modules), way.spelling
     tracer.rewriting, tracer.may_rewrite = way.rewriting or Rewriting(), way.rewriting is not None
     tracer.scripted = scripted

@@ -35,7 +35,7 @@ def add_updated_inputs(capture: Capture, inputs: Mapping[Any, Any], now: Mapping
 def add_model_state(capture: Capture, can_trace_again: bool = False) -> None:
     """A tensor is state if the model has read it, and has then written to it or replaced it."""
     tracer = capture.tracer
-    replaced = {id(change.before): change for change in capture.changes() if id(change.before) in tracer.held}
+    replaced = {id(change.before): change for change in tracer.changes() if id(change.before) in tracer.held}
     changed = {
         key: (x, cell)
         for key, (x, cell) in tracer.held.items()

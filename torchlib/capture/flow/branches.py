@@ -209,14 +209,8 @@ class _Branch:
         dead |= own if all(have_returned) else set()
         changed = [key for key in ends[0][1] | ends[1][1] if not heap.is_garbage(key, dead)]
 
-        for key in (
-            heap.of_modules.intersection(changed) if self.condition.node.depends < Depends.VALUES else ()
-        ):
-            for name, x in heap.before(key).items():
-                if type(x) is int and any(
-                    changes.get(key, {name: x}).get(name) is not x for _, changes in ends
-                ):
-                    raise _Stateful(f"it decides the attribute {name}, which stays for later calls")
+        if self.condition.node.depends < Depends.VALUES:
+            _require_same_settings(heap, [changes for _, changes in ends])
 
         def side(at: int, key: int) -> Contents:
             return (
@@ -245,6 +239,15 @@ class _Branch:
         exit, changes = walk(lambda a, b: results[id(a), id(b)] if needs_merging(a, b) else either(a, b))
         heap.apply(changes)
         return exit
+
+
+def _require_same_settings(heap: Heap, arms: Sequence[dict[int, Contents]]) -> None:
+    """An attribute that the call itself has set before is no setting."""
+    for key, after in (entry for changes in arms for entry in changes.items() if entry[0] in heap.of_modules):
+        attributes, before = heap.saved[key]
+        for name in (name for name, x in before.items() if type(x) is int and after.get(name) is not x):
+            if not any(change.container is attributes and change.key == name for change in active().changes()):
+                raise _Stateful(f"it decides the attribute {name}, which stays for later calls")
 
 
 def _is_outer(x: Any) -> bool:

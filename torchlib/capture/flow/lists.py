@@ -20,7 +20,7 @@ from torchlib.capture.rewriting.sites import Misjudged, Site
 from torchlib.capture.tracer.numbers import active, node_of
 from torchlib.capture.tracer.rows import Rows, insist
 from torchlib.capture.tracer.tensor import symbolic_size
-from torchlib.graph import subgraphs
+from torchlib.graph import dtypes, subgraphs
 from torchlib.graph.context import op
 from torchlib.graph.value import Value, same_size
 
@@ -51,6 +51,27 @@ class GrowingList(Rows, Carrier):
         self.data: Any = Blank.EMPTY
         self.shapes: Any = Blank.EMPTY
         self.extend(items)
+
+    @classmethod
+    def of_numbers(cls, site: Site, x: torch.Tensor) -> "GrowingList":
+        """`x.tolist()`, for one axis."""
+        python = bool if x.dtype == torch.bool else float if x.is_floating_point() else int
+        result, kind = cls(site), Kind(python, dtypes.NATURAL[python])
+        result.length, result.form = x.shape[0], _Form(kind)
+        result.data, result.shapes = (
+            x.to(kind.dtype, copy=True),
+            torch.zeros(x.shape[0], 1, dtype=torch.int64),
+        )
+        return result
+
+    def __getitem__(self, key: Any) -> Any:
+        is_forward = isinstance(key, slice) and (key.step is None or key.step > 0)
+        if not is_forward or self.data is Blank.EMPTY or any(size is None for size in self.form.dims):
+            return super().__getitem__(key)
+        result, rows = self.frozen(), self.data.view(self.length, math.prod(self._shape()))[key]
+        result.length, result.data, result.shapes = rows.shape[0], rows.flatten().clone(), self.shapes[key]
+        self._share(result.data, self.data)
+        return result
 
     def append(self, x: Any) -> None:
         with untraced():

@@ -37,6 +37,8 @@ def twin(function: Any) -> Any:
         owner, name = function.__self__, getattr(function, "__name__", "")
         if type(owner) is torch.Size and name == "numel":
             return lambda: math.prod(owner)
+        if type(owner) is Traced and name == "tolist" and ACTIVE.get():
+            return lambda: _tolist(owner)
         if type(owner) is Traced and name in _CUTS:
             return functools.partial(_cutting(name, getattr(Traced, name)), owner)
         if str(getattr(function, "__module__", "")).startswith("torch") or isinstance(owner, torch.Tensor):
@@ -115,10 +117,8 @@ def _extreme(original: Function, beats: Any, of_numbers: Any, of_tensor: Any) ->
 
 def _as_tensor(items: Rows) -> torch.Tensor | None:
     """A dynamic number of Python ints as a tensor."""
-    if type(items) is GrowingList:
-        return items.data if items.form.kind and items.form.kind.python is int else None
-    source = vars(items).get("source")
-    return source if source is not None and source.dim() == 1 and not source.is_floating_point() else None
+    is_ints = type(items) is GrowingList and items.form.kind and items.form.kind.python is int
+    return items.data if is_ints else None
 
 
 def _sum(items: Any, /, start: Any = 0) -> Any:
@@ -127,8 +127,6 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
             return start + items.data.sum().item()
         torch._assert(items.length > 0, "the sum of no tensors is no tensor")
         return start + items.stack().sum(0, dtype=None if kind.dtype == torch.bool else kind.dtype)
-    if isinstance(items, Rows) and (numbers := _as_tensor(items)) is not None:
-        return start + numbers.sum().item()
     return sum(items, start)
 
 
@@ -202,6 +200,8 @@ def _copying(original: Function) -> Function:
 
 def _listed(rows: Rows) -> Any:
     """A list of its own, which can grow."""
+    if rows.kind is range:
+        return GrowingList.of_numbers(_LISTING, rows.at(torch.arange(rows.length)))
     return collect(rows, lambda x: [x], _LISTING) if type(rows) is Rows else rows.frozen()
 
 
@@ -250,12 +250,17 @@ def _chunk(x: torch.Tensor, chunks: int, dim: int = 0) -> Any:
     return count + (chunks - 1) * (x.shape[dim] == 0), piece
 
 
-def _tolist(x: torch.Tensor) -> tuple[Any, Function]:
-    copy = x.clone() if x.dim() else x
-    return x.shape[0] if x.dim() else None, lambda at: twin(copy[at].tolist)()
+def _tolist(x: Traced) -> Any:
+    if not x.dim() or x.is_complex() or not any(isinstance(n, torch.SymInt) for n in x.shape):
+        return x.tolist()
+    if x.dim() == 1:
+        return GrowingList.of_numbers(_LISTING, x)
+    copy = x.clone()
+    rows = Rows(x.shape[0], lambda at: _tolist(copy[at]), copy.tolist, list)
+    return rows if _is_dynamic(rows) else [*map(_tolist, copy)]
 
 
-_CUTS: dict[str, Function] = {"unbind": _unbind, "split": _split, "chunk": _chunk, "tolist": _tolist}
+_CUTS: dict[str, Function] = {"unbind": _unbind, "split": _split, "chunk": _chunk}
 
 
 def _cutting(name: str, original: Function) -> Function:
@@ -267,11 +272,7 @@ def _cutting(name: str, original: Function) -> Function:
         )
         if not isinstance(count, torch.SymInt):
             return original(*args, **kwargs)
-        if name != "tolist":
-            return Rows(count, piece, lambda: original(*args, **kwargs))
-        rows = Rows(count, piece, lambda: original(rows.source), list)
-        rows.source = args[0].clone()  # type: ignore[attr-defined]
-        return rows
+        return Rows(count, piece, lambda: original(*args, **kwargs))
 
     return twin
 

@@ -5,7 +5,7 @@ import dis
 import functools
 import itertools
 import weakref
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from types import CodeType, FrameType
 from typing import Any
 
@@ -46,8 +46,9 @@ class Site:
 
 
 class NeedsRewriting(BaseException):  # not an Exception, which the model might catch
-    def __init__(self, *codes: CodeType) -> None:
+    def __init__(self, codes: Mapping[CodeType, dict[str, Any]]) -> None:
         self.codes = codes
+        """Each with its globals."""
 
 
 class Misjudged(BaseException):
@@ -61,7 +62,7 @@ class IdentityTests:
     """The functions that run `flag is True`. No symbolic flag can answer that, so they have to be rewritten."""
 
     def __init__(self) -> None:
-        self.codes: set[CodeType] = set()
+        self.codes: dict[CodeType, dict[str, Any]] = {}
         self._seen: set[int] = set()
         self.has_flags = False
         """Whether the model has been given a symbolic flag where Python would have made a plain one."""
@@ -72,11 +73,11 @@ class IdentityTests:
             module = frame.f_globals.get("__name__", "")
             is_skipped = module.startswith(_GO_BETWEENS) or module.partition(".")[0] in STANDARD_MODULES
             if not is_skipped and not is_untraced() and tests_identity(code) and code not in GENERATED:
-                self.codes.add(function_code(frame))
+                self.codes[function_code(frame)] = frame.f_globals
 
     def require_rewritten(self, rewritten: Collection[CodeType]) -> None:
-        if self.has_flags and (missing := self.codes.difference(rewritten)):
-            raise NeedsRewriting(*missing)
+        if self.has_flags and (missing := {code: names for code, names in self.codes.items() if code not in rewritten}):
+            raise NeedsRewriting(missing)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -97,7 +98,7 @@ def request(frame: FrameType, rewritten: Collection[CodeType]) -> None:
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(_GO_BETWEENS):
         frame = frame.f_back
     if (code := function_code(frame)) not in rewritten and code not in GENERATED:
-        raise NeedsRewriting(code)
+        raise NeedsRewriting({code: frame.f_globals})
 
 
 def function_code(frame: Any) -> CodeType:

@@ -6,9 +6,10 @@ Rewritten code does with real values what the original does, so other threads ma
 import collections
 import contextlib
 import gc
+import inspect
 import threading
 import weakref
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -28,15 +29,20 @@ class Rewrites:
     """Those of one export."""
 
     def __init__(self) -> None:
-        self._functions: dict[str, list[FunctionType]] = {}
-        """By file. Code does not know its functions, so they are looked for among all objects."""
+        self._functions: dict[CodeType, list[FunctionType]] = {}
+        """Those that may run some code, or make a function that does."""
+        self._all: list[FunctionType] = []
+
+    def _of_file(self, file: str) -> list[FunctionType]:
+        """Code does not know its functions, so they are looked for among all objects."""
+        found = lambda: [x for x in self._all if x.__code__.co_filename == file]
+        self._all = self._all if found() else _all_functions()
+        return found()
 
     @contextlib.contextmanager
-    def of(self, codes: Collection[CodeType]) -> Iterator[None]:
-        if unseen := {code.co_filename for code in codes} - self._functions.keys():
-            everything = _all_functions()
-            for file in unseen:
-                self._functions[file] = [x for x in everything if x.__code__.co_filename == file]
+    def of(self, codes: Mapping[CodeType, dict[str, Any]]) -> Iterator[None]:
+        for code in [code for code in codes if code not in self._functions]:
+            self._functions[code] = _by_name(code, codes[code]) or self._of_file(code.co_filename)
         try:
             with _LOCK:
                 _WANTED.update(map(_key, codes))
@@ -53,6 +59,18 @@ class Rewrites:
 def _key(code: CodeType) -> tuple[Any, ...]:
     """It stays the same when a function that the code defines is rewritten."""
     return code.co_filename, code.co_firstlineno, code.co_linetable, code.co_code
+
+
+def _by_name(code: CodeType, namespace: dict[str, Any]) -> list[FunctionType]:
+    """A function or a method that its module still has under its own name."""
+    found: Any = namespace
+    *classes, name = code.co_qualname.split(".")
+    for outer in classes:
+        found = getattr(found.get(outer), "__dict__", {})
+    function = getattr(found := found.get(name), "__func__", found)
+    function = inspect.unwrap(function) if type(function) is FunctionType else None
+    is_it = type(function) is FunctionType and _key(_ORIGINALS.get(function, function.__code__)) == _key(code)
+    return [function] if is_it else []  # type: ignore[list-item]
 
 
 def _all_functions() -> list[FunctionType]:

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 class Rewriting:
     """What earlier traces have shown of the model's control flow."""
 
-    codes: frozenset[CodeType] = frozenset()
-    """Those of the functions that are rewritten."""
+    codes: Mapping[CodeType, dict[str, Any]] = dataclasses.field(default_factory=dict)
+    """Those of the functions that are rewritten, each with its globals."""
     misjudged: Mapping[Any, Sequence[str]] = dataclasses.field(default_factory=dict)
     """By the place of a site, what went wrong in each trace that kept it."""
     forks: bool = False

@@ -80,7 +80,8 @@ def _hold(call: Call, value: Any, example: Any, item: int | None, is_static: boo
             return call.tensors[source]
         cell = _view(call, value, example, source, item)
     if (call.is_imagined or unknown_layout) and not layout.is_plain(cell):
-        cell.unknown_layout = unknown_layout or call.tracer.regions[-1].site
+        site = unknown_layout or call.tracer.regions[-1].site
+        cell.unknown_layout = None if name in layout.ALWAYS_CONTIGUOUS else site
     result = Traced(call.tracer, cell, example, call.device)
     if is_doubtful:
         writes.doubt(call, result)

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 import torch
@@ -113,6 +113,8 @@ class Tracer:
         self.blockers: list[Blocker] = []
         self.bug: Exception | None = None
         """The last error of a translation that was not a refusal."""
+        self.changes: Callable[[], Iterable[Any]] = tuple
+        """How the module's attributes differ from those that the trace began with."""
         self.failed: list[Call] = []
         """The calls that have raised an error."""
         self.outer: Tracer | None = None

@@ -13,6 +13,7 @@ from transformers.models.auto.modeling_auto import MODEL_MAPPING_NAMES
 from torchlib.testing.libraries.judging import Case
 
 _MOST_PARAMETERS = 60_000_000
+_LONGEST_SIDE = 256
 _TEXT_SIZES = ((2, 9), (3, 14), (1, 1), (1, 37))
 _OTHER_MODALITIES = {"input_features", "input_values", "pixel_values_videos", "past_values", "input_points"}
 _DEPTHS = (
@@ -43,6 +44,13 @@ _WIDTHS = {
 }
 
 
+_REQUIRED: dict[str, dict[str, Any]] = {
+    "esm": {"vocab_size": 33, "pad_token_id": 1},
+    "funnel": {"architectures": ["FunnelModel"]},
+}
+"""What a default configuration lacks."""
+
+
 def _small(config: Any, changes: dict[str, int]) -> Any:
     """With no number above that in `changes`. It has one layer of each kind, and at least two."""
     given, found = config.to_dict(), {}
@@ -59,19 +67,30 @@ def _small(config: Any, changes: dict[str, int]) -> Any:
             found[name] = _small(inner, changes)
         elif type(x) is int and name.endswith(("token_id", "token_index")):
             found[name] = min(x, 3)
-        elif type(x) is int and name in _DEPTHS:
+        elif type(x) is int and name in _DEPTHS and "block_sizes" not in given:
             found[name] = len(rows) or min(x, 2)
         elif type(x) is int and (name in changes or "vocab_size" in name):
             found[name] = min(x, changes.get(name, 128))
-        elif name == "depths" and isinstance(x, list) and all(type(n) is int for n in x):
+        elif name in ("depths", "block_sizes") and isinstance(x, list) and all(type(n) is int for n in x):
             found[name] = [min(n, 2) for n in x]
-    return type(config)(**found)
+        elif name == "image_size" and x:
+            found[name] = min(x, _LONGEST_SIDE) if type(x) is int else [min(n, _LONGEST_SIDE) for n in x]
+    if "qk_rope_head_dim" in given and "head_dim" in found:
+        found["head_dim"] = found["qk_rope_head_dim"]
+    if given.get("num_experts_per_tok", 0) is None:
+        found["num_experts_per_tok"] = 2
+    # Some of these are worked out from the others, and cannot be given.
+    found |= {"architectures": config.architectures} if config.architectures else {}
+    return type(config)(
+        **{name: x for name, x in found.items() if not isinstance(getattr(type(config), name, 0), property)}
+    )
 
 
 def _models(name: str) -> Iterator[Any]:
-    for changes in (_WIDTHS, {}):
+    keeps_heads = {name: n for name, n in _WIDTHS.items() if "head" not in name and n != 64}
+    for changes in (_WIDTHS, keeps_heads, {}):
         with contextlib.suppress(Exception):
-            config = _small(transformers.AutoConfig.for_model(name), changes)
+            config = _small(transformers.AutoConfig.for_model(name, **_REQUIRED.get(name, {})), changes)
             with torch.device("meta"):
                 count = sum(x.numel() for x in transformers.AutoModel.from_config(config).parameters())
             if count <= _MOST_PARAMETERS:
