@@ -259,7 +259,7 @@ def test_one_test_in_many_layers_is_one_condition():
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: (x * 2).sin() if x.sum() > 0 else (x * 2).sin(),
+        lambda x: (x * 2).sin() if x.sum() > 0 else torch.sin(x.mul(2)),
         lambda x: x * (len(x) + 1 if len(x) > 3 else 2 * len(x)),
     ],
 )

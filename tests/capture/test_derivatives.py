@@ -71,6 +71,7 @@ def test_a_derivative_holds_at_other_sizes(function):
     assert_matches(function, *POINTS, (-POINTS[0][0],), dynamic=[{0: "n"}], tolerance=1e-4)
 
 
+BLOCK = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True).eval()
 LAYERS = [
     nn.Conv2d(4, 2, 3, stride=2, padding=1),
     nn.Conv2d(4, 4, (3, 2), dilation=2, groups=2),
@@ -81,9 +82,7 @@ LAYERS = [
     nn.Sequential(nn.ReflectionPad2d(1), nn.LeakyReLU(), nn.AdaptiveAvgPool2d((2, 3))),
     nn.Sequential(nn.Softplus(), nn.Upsample(scale_factor=2), nn.AdaptiveAvgPool2d(1)),
     nn.Sequential(nn.Upsample(scale_factor=1.5, mode="bilinear"), nn.Softmax(1)),
-    Function(
-        lambda x, block=nn.TransformerEncoderLayer(4, 2, 8, batch_first=True).eval(): block(x.flatten(2).mT)
-    ),
+    Function(lambda x: BLOCK(x.flatten(2).mT)),
 ]
 
 

@@ -37,7 +37,7 @@ def layers():
     "make",
     [
         lambda: torch.jit.script(gate),
-        lambda: lambda x, count=torch.jit.script(count): x * count(x),
+        lambda: lambda x: x * torch.jit.script(count)(x),
         lambda: torch.jit.script(nn.Sequential(*layers()).eval()),
         lambda: torch.jit.freeze(torch.jit.script(nn.Sequential(*layers()).eval())),
         lambda: torch.jit.trace(Flat(*layers()).eval(), ROWS[0]),

@@ -60,7 +60,7 @@ class Cell:
     is_given = False
     """Whether it is an input, or a tensor that the model holds."""
     aliases: Mapping["Cell", Any] = types.MappingProxyType({})
-    """The cells whose memory this is for some inputs, each with the site of the branch or loop that decides."""
+    """The cells whose memory this is for some inputs, each with the site of the branch that decides."""
     stale: Any = None
     """Such a site, once one of `aliases` has been written to. It must not be read from then on."""
     unknown_layout: Any = None

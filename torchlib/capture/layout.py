@@ -63,6 +63,11 @@ def _require_known(cell: Cell) -> None:
         raise Misjudged(cell.unknown_layout, "it decides a memory layout that the model depends on")
 
 
+def _makes_contiguous(cell: View) -> bool:
+    """At the sizes at which it copies too."""
+    return base_name(cell.view.target) == "contiguous" and not cell.view.kwargs
+
+
 def _dense_strides(shape: Sequence[Any], order: Sequence[int]) -> list[Any]:
     later = lambda axis: order[order.index(axis) + 1 :]
     return [math.prod(shape[other] for other in later(axis)) for axis in range(len(shape))]
@@ -83,9 +88,9 @@ class Layout:
                 return _dense_strides(shape, self._order(cell))
         elif name_of(cell.view.target) in READS:
             return plain(cell.view.args[1])
-        elif base_name(cell.view.target) == "contiguous" and not cell.view.kwargs:  # view or copy
-            return _dense_strides(shape, range(len(shape)))
-        elif is_reshape(cell.view.target) and known(self.is_contiguous(cell.parent)):
+        elif _makes_contiguous(cell) or (
+            is_reshape(cell.view.target) and known(self.is_contiguous(cell.parent))
+        ):
             return _dense_strides(shape, range(len(shape)))
         elif (steps := self._steps(cell)) is not None:
             outer = self.strides(cell.parent)
@@ -109,11 +114,9 @@ class Layout:
             # The fewest last axes of each that hold as many elements. What is left at the end does too.
             counts = sorted(itertools.product(range(1, len(axes) + 1), range(1, len(shape) + 1)), key=sum)
             holds = lambda old, new: known(math.prod(n for n, _ in axes[-old:]) == math.prod(shape[-new:]))
-            first = (len(axes) - 1, len(shape) - 1) if min(len(axes), len(shape)) > 1 else None
-            is_first_alone = first and known(axes[0][0] == shape[0])
-            old, new = next(
-                (pair for pair in counts if holds(*pair)), first if is_first_alone else counts[-1]
-            )
+            is_first_alone = min(len(axes), len(shape)) > 1 and known(axes[0][0] == shape[0])
+            rest = len(axes) - is_first_alone, len(shape) - is_first_alone
+            old, new = next((pair for pair in counts if holds(*pair)), rest)
             if not all(
                 known(outer == size * inner) for (_, outer), (size, inner) in itertools.pairwise(axes[-old:])
             ):

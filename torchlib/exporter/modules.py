@@ -13,7 +13,7 @@ import torch
 
 from torchlib._torch import associative_scan_as_op, untraced, unwrapped
 from torchlib.capture.blockers import CAPTURE, Blocker, refusal
-from torchlib.capture.flow.forks import WHOLE_MODEL, Forks
+from torchlib.capture.flow import forks
 from torchlib.capture.origin import Locator, following
 from torchlib.capture.rewriting.sites import Misjudged, NeedsRewriting
 from torchlib.capture.rewriting.swapping import Rewrites
@@ -30,8 +30,7 @@ from torchlib.exporter.containers import Name, Path
 from torchlib.exporter.dynamic_shapes import Axes
 from torchlib.exporter.interface import Interface
 from torchlib.exporter.snapshot import Snapshot
-from torchlib.graph.context import builder
-from torchlib.graph.subgraphs import prune
+from torchlib.graph.pruning import prune
 
 MOST_TRACES = 200
 
@@ -158,7 +157,7 @@ class _Traces:
             except state.NewState as new:
                 learned = {"state": self.way.state | new.ids}
             self.way = dataclasses.replace(self.way, **learned)
-        reason = f"its Python asks about sizes or values in so many places that {MOST_TRACES} traces were not enough"
+        reason = f"it asks about sizes or values in more places than {MOST_TRACES} traces can find"
         raise refusal([Blocker(CAPTURE, reason, "Make fewer dimensions dynamic, or export it in parts.")])
 
 
@@ -200,14 +199,7 @@ def _trace(
             given = {path: replace(x) for path, x in inputs.items()}
             with untraced():
                 arguments, args, kwargs = interface.call_with(given.get)
-            run = lambda: containers.results(unwrapped(module)(*args, **kwargs))
-            may_fork = bool(way.rewriting) and tracer.rewriting.keeps_sizes
-            may_fork = may_fork and WHOLE_MODEL.place not in tracer.rewriting.misjudged
-            tracer.questions.may_fork = lambda _: (
-                may_fork and not way.rewriting.forks and builder().scope is builder().root
-            )
-            results = Forks(run).results() if may_fork and tracer.rewriting.forks else run()
-            tracer.questions.may_fork = lambda _: False
+            results = forks.call(lambda: containers.results(unwrapped(module)(*args, **kwargs)))
             tracer.hold_what_has_failed()
             tracer.identity_tests.require_rewritten(tracer.rewriting.codes)
             is_keyed = lambda path: any(isinstance(key, Name) for key in path)

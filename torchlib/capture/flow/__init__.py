@@ -1,1 +1,1 @@
-"""Python's control flow and built-in functions on dynamic sizes and values, for rewritten functions to call."""
+"""Python's control flow and built-in functions on dynamic sizes and values, as rewritten code calls them."""

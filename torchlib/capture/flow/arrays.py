@@ -17,7 +17,7 @@ Function = Callable[..., Any]
 class _Scalar:
     """The methods that NumPy's numbers have and Python's lack."""
 
-    def item(self) -> Any:
+    def item(self: Any) -> Any:
         return self + 0
 
     def astype(self, dtype: Any) -> Any:
@@ -40,7 +40,7 @@ def _scalar(x: Any) -> Any:
 
 
 class Array:
-    """An array that is computed from sizes. What it has no tensor op for is done on `fixed()`, which holds them."""
+    """An array computed from sizes. What it has no tensor op for is done on `fixed()`, which holds them."""
 
     __array_priority__ = 1
 
@@ -59,9 +59,8 @@ class Array:
         return len(self.fixed())
 
     def __getitem__(self, key: Any) -> Any:
-        if all(
-            k is None or type(k) is slice and k == slice(None) for k in (key if type(key) is tuple else [key])
-        ):
+        parts = key if type(key) is tuple else [key]
+        if all(k is None or (type(k) is slice and k == slice(None)) for k in parts):
             return Array(self.tensor[key], lambda: self.fixed()[key])
         return self.fixed()[key]
 

@@ -28,7 +28,7 @@ from torchlib.capture.tracer.numbers import ACTIVE, SYMBOLIC, Bool, Depends, Num
 from torchlib.capture.tracer.questions import BRANCH
 from torchlib.capture.tracer.regions import Region
 from torchlib.capture.tracer.rows import Rows
-from torchlib.graph import subgraphs
+from torchlib.graph import scopes, subgraphs
 from torchlib.graph.context import builder
 from torchlib.graph.tensors import at_boundary, from_pair
 
@@ -55,7 +55,7 @@ def truth(x: Any) -> Any:
 def branch(
     condition: Any, then: Body, otherwise: Body, rest: Body, site: Site, blocks: Sequence[Any] = ()
 ) -> Any:
-    """`blocks` are the functions of the model that the arms call, if they are not such functions themselves."""
+    """`blocks` are the model's functions that the arms call, if the arms are not the model's own."""
     if type(condition) is Bool:
         return _Branch(condition, then, otherwise, rest, site, blocks or (then, otherwise)).take()
     exit = (then if condition else otherwise)()
@@ -161,7 +161,7 @@ class _Branch:
 
     def _both_with_rest(self) -> Any:
         tracer, rest, site = active(), self.rest, self.site
-        arms = [lambda arm=arm: sequence(arm(), rest, site) for arm in (self.then, self.otherwise)]
+        arms = lambda: sequence(self.then(), rest, site), lambda: sequence(self.otherwise(), rest, site)
         longer = dataclasses.replace(site, dead=site.dead_after_block)
         tracer.repeats += not site.exits
         try:
@@ -246,7 +246,9 @@ def _require_same_settings(heap: Heap, arms: Sequence[dict[int, Contents]]) -> N
     for key, after in (entry for changes in arms for entry in changes.items() if entry[0] in heap.of_modules):
         attributes, before = heap.saved[key]
         for name in (name for name, x in before.items() if type(x) is int and after.get(name) is not x):
-            if not any(change.container is attributes and change.key == name for change in active().changes()):
+            if not any(
+                change.container is attributes and change.key == name for change in active().changes()
+            ):
                 raise _Stateful(f"it decides the attribute {name}, which stays for later calls")
 
 
@@ -255,7 +257,7 @@ def _is_outer(x: Any) -> bool:
     scope = (
         active().cell_of(x).scope if isinstance(x, torch.Tensor) else getattr(node_of(x).value, "scope", None)
     )
-    return scope is None or (not isinstance(x, SYMBOLIC) and subgraphs.is_visible(scope))
+    return scope is None or (not isinstance(x, SYMBOLIC) and scopes.is_visible(scope))
 
 
 def _join(condition: Any, regions: Sequence[Region], pairs: Sequence[tuple[Any, Any]]) -> list[Any]:

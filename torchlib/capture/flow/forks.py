@@ -1,8 +1,8 @@
 """The last resort for a branch: all that follows it in the whole model is traced in both arms.
 
-That serves a test whose arms leave None or a tensor for their callers, one in C++ or in a function without source,
-and `squeeze`. The model is simply called again in each arm, where the test is then decided. What it computes before
-the test is found in the outer graph, and so is not repeated.
+That serves a test whose arms leave None or a tensor for their callers, one in a function without source, and
+`squeeze`. The model is called again in each arm, where the test is then decided. What it computes before the
+test is found in the outer graph, and so is not repeated.
 """
 
 from collections.abc import Callable, Sequence
@@ -30,7 +30,22 @@ Results = Sequence[tuple[Any, Any]]
 """Each tensor or number that the model returns, after its path."""
 
 
-class Forks:
+def call(model: Callable[[], Results]) -> Results:
+    """Unless the trace is prepared for a fork, the first ends it, so that other models pay nothing."""
+    tracer = active()
+    rewriting, questions = tracer.rewriting, tracer.questions
+    if not tracer.may_rewrite or not rewriting.keeps_sizes or WHOLE_MODEL.place in rewriting.misjudged:
+        return model()
+    if rewriting.forks:
+        return _Forks(model).results()
+    questions.may_fork = lambda _: builder().scope is builder().root
+    try:
+        return model()
+    finally:
+        questions.may_fork = lambda _: False
+
+
+class _Forks:
     def __init__(self, call: Callable[[], Results]) -> None:
         self.call, self.tracer, self.calls = call, active(), 0
         self.declined: list[Value] = []
@@ -54,7 +69,7 @@ class Forks:
         return {path for path, ranks in self.ranks.items() if len(ranks) > 1}
 
     def _until_a_fork(self, depth: int) -> Results | Number:
-        """The model's results, or else the condition at which it stopped, with all undone that it had changed."""
+        """The model's results, or else the condition at which it stopped. Its changes are then undone."""
         tracer, scope, heap = self.tracer, builder().scope, Heap([self.call])
         outer, self.calls, uneven = tracer.questions.may_fork, self.calls + 1, self._uneven()
         cells = [x.cell for x, _ in tracer.inputs if torch.is_tensor(x)]
@@ -78,9 +93,11 @@ class Forks:
                 for (
                     path,
                     y,
-                ) in results:  # an output may be what a squeeze has left open, but only outside an If
+                ) in results:
                     if depth and torch.is_tensor(y):
-                        self.ranks.setdefault(path, set()).add(y.dim())
+                        self.ranks.setdefault(path, set()).add(
+                            y.dim()
+                        )  # which asks what a squeeze has left open
         except Fork as fork:
             heap.undo()
             return fork.condition

@@ -7,8 +7,8 @@ import enum
 import functools
 import io
 import itertools
-import traceback
 import sys
+import traceback
 import types
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
@@ -97,7 +97,7 @@ def fill(x: Any, new: Contents) -> None:
 
 def _is_same(a: Contents, b: Contents) -> bool:
     return a.keys() == b.keys() and all(
-        x is (y := b[key]) or type(x) is type(y) is bytes and x == y for key, x in a.items()
+        x is (y := b[key]) or (type(x) is type(y) is bytes and x == y) for key, x in a.items()
     )
 
 
@@ -158,7 +158,7 @@ class Heap:
         if issubclass(kind, tuple):
             yield from x
         elif kind is types.FunctionType:
-            yield x.__defaults__
+            yield from (x.__defaults__, x.__kwdefaults__)
         elif kind is types.MethodType:
             yield from (x.__self__, x.__func__)
         elif kind is types.BuiltinMethodType:  # as in `add = items.append`

@@ -1,7 +1,7 @@
 """Lists of tensors or numbers that grow in a loop or a branch.
 
-Such a list is two tensors, so it passes through an If or a Loop as any others do: the elements of all its items
-one after the other, and the shape of each item.
+Such a list is two tensors, so it passes through an If or a Loop as any others do: the elements of all its
+items one after the other, and the shape of each item.
 """
 
 import dataclasses
@@ -20,7 +20,7 @@ from torchlib.capture.rewriting.sites import Misjudged, Site
 from torchlib.capture.tracer.numbers import active, node_of
 from torchlib.capture.tracer.rows import Rows, insist
 from torchlib.capture.tracer.tensor import symbolic_size
-from torchlib.graph import dtypes, subgraphs
+from torchlib.graph import dtypes, scopes
 from torchlib.graph.context import op
 from torchlib.graph.value import Value, same_size
 
@@ -37,7 +37,7 @@ class _Form(Adaptable):
         if first.kind != second.kind:
             raise Unmergeable(f"an item of a list of no fixed length would be {first.kind} or {second.kind}")
         with untraced():
-            pairs = zip(*(map(subgraphs.lifted, form.dims) for form in (first, second)))
+            pairs = zip(*(map(scopes.lifted, form.dims) for form in (first, second)))
             dims = tuple(a if same_size(a, b) else None for a, b in pairs)
         is_same = self.kind == first.kind and all(a is b or same_size(a, b) for a, b in zip(dims, self.dims))
         return self if is_same else _Form(first.kind, dims)
@@ -274,7 +274,7 @@ class GrowingTuples(Rows, Carrier):
         for x in items:
             self.append(x)
 
-    def __iadd__(self, other: Iterable[Any]) -> "GrowingTuples":
+    def __iadd__(self, other: Any) -> Any:
         self.extend(other)
         return self
 
@@ -298,7 +298,7 @@ def _size(x: torch.Tensor) -> Any:
     """Its value, which is known not to be negative."""
     if isinstance(size := x.item(), torch.SymInt):
         with untraced():
-            subgraphs.suppose(op.GreaterOrEqual(size.node.value, 0), True)
+            scopes.suppose(op.GreaterOrEqual(size.node.value, 0), True)
     return size
 
 

@@ -1,11 +1,12 @@
 """`for` over a dynamic length, and loops whose end the inputs decide.
 
 The body is traced again and again, each time carrying all that earlier tries saw it change, until a try shows
-nothing new. If a variable changes its kind in the first round, as a state that starts from None does, that round
-is traced on its own.
+nothing new. If a variable changes its kind in the first round, as a state that starts from None does, that
+round is traced on its own.
 """
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,7 +19,7 @@ from torchlib.capture.flow import merging, tracing
 from torchlib.capture.flow.branches import branch, choose, sequence, truth
 from torchlib.capture.flow.heap import Blank, Contents, Heap, Unmergeable
 from torchlib.capture.flow.lists import let_grow
-from torchlib.capture.flow.merging import End, Grows, Kind, Merger, Mismatch, Slot
+from torchlib.capture.flow.merging import End, Grows, Merger, Mismatch, Slot
 from torchlib.capture.flow.tracing import FALLS_THROUGH, Body, Exit, Failure, nothing
 from torchlib.capture.recording import Step
 from torchlib.capture.rewriting.sites import Site
@@ -28,7 +29,7 @@ from torchlib.capture.tracer.numbers import ACTIVE, Bool, Depends, Number, activ
 from torchlib.capture.tracer.regions import Region
 from torchlib.capture.tracer.rows import Rows
 from torchlib.capture.tracer.tensor import Traced
-from torchlib.graph import sizes, subgraphs
+from torchlib.graph import scopes, sizes, subgraphs
 from torchlib.graph.context import builder
 from torchlib.graph.tensors import at_boundary, from_pair
 from torchlib.graph.value import Value, same_size
@@ -72,7 +73,7 @@ def for_loop(items: Any, step: Callable[[Any], Any], otherwise: Body, rest: Body
             reason = f"a loop over more than {_MOST_GUARDED} Python objects has an end that the inputs decide"
             active().refuse(reason, "Loop over a range, or use `while`.")
         last = item
-        if (exit := loop.unless_left(exit, lambda item=item: step(item))).breaks is True:
+        if (exit := loop.unless_left(exit, functools.partial(step, item))).breaks is True:
             break
     return loop.finish(exit, rest)
 
@@ -115,7 +116,7 @@ class _Loop:
         """From the round of that number."""
         go = self.goes_on(exit)
         while self.count is None and go is True:
-            exit, at = self.unless_left(exit, lambda at=at: self.step(at)), at + 1
+            exit, at = self.unless_left(exit, functools.partial(self.step, at)), at + 1
             go = self.goes_on(exit)
         enters = go if self.count is None or go is False else truth(go & (at < self.count))
         if enters is False:
@@ -172,7 +173,7 @@ class _Loop:
         for at in itertools.count(start) if count is None else range(start, count):
             if count is None and not questions.test(node_of(go), reason=reason, cannot_keep=cause):
                 break
-            if (exit := self.unless_left(exit, lambda at=at: self.step(at))).breaks is True:
+            if (exit := self.unless_left(exit, functools.partial(self.step, at))).breaks is True:
                 break
             go = count is not None or self.goes_on(exit)
         return exit
@@ -181,7 +182,7 @@ class _Loop:
 class _Carried(Slot):
     """A tensor or a number that one round hands to the next."""
 
-    def __init__(self, kind: Kind, first: End) -> None:
+    def __init__(self, kind: Any, first: End) -> None:
         self.kind, self.first, self.dims = kind, first, first.value.shape
         self.memory: set[Any] = set(first.memory)
         """The outer cells and the other carried tensors in whose memory it may lie."""
@@ -190,7 +191,7 @@ class _Carried(Slot):
     def widen(self, last: End, outer_cells: set[Cell], others: Sequence[tuple["_Carried", End]]) -> bool:
         """Take in what a round has made of it. Whether that is anything new."""
         dims = tuple(
-            a if same_size(a, subgraphs.lifted(b)) else None for a, b in zip(self.dims, last.value.shape)
+            a if same_size(a, scopes.lifted(b)) else None for a, b in zip(self.dims, last.value.shape)
         )
         sharing = {other for other, end in others if other is not self and end.memory & last.memory}
         memory, order = (
@@ -252,12 +253,12 @@ class _Body:
         ), again
 
     def _parameters(self, region: Region) -> tuple[Any, dict[_Carried, Any]]:
-        """The round's number, and each carried tensor or number. In the example they are the first round's."""
+        """The round's number, and each carried tensor or number. Their examples are the first round's."""
         tracer, number = self.tracer, builder().input(torch.int64, ())
         number.is_size, _ = True, builder().input(torch.bool, ())
         sizes.name_size(number, "round").hint = 0
         if self.count is not None:
-            subgraphs.suppose(number < node_of(self.count).value, True)
+            scopes.suppose(number < node_of(self.count).value, True)
         inputs = [builder().input(x.first.value.dtype, x.dims) for x in self.carried]
         given = self._as_python(inputs, lambda x, _: getattr(x.first.example, "shape", x.first.example))
         for cell in self.cells:
@@ -325,7 +326,7 @@ class _Body:
                 merging.filler(last, x.first) if isinstance(last, Blank) else merging.end_of(last)
             )
             ends = [(x, fill(x, left[x])) for x in self.carried]
-        outer = {cell for _, end in ends for cell in end.memory if subgraphs.is_visible(cell.scope)}
+        outer = {cell for _, end in ends for cell in end.memory if scopes.is_visible(cell.scope)}
         is_widened = sum(x.widen(end, outer, ends) for x, end in ends)
         is_new = (
             written

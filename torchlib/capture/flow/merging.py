@@ -26,7 +26,7 @@ from torchlib.capture.rewriting.sites import Site
 from torchlib.capture.tracer.examples import Example
 from torchlib.capture.tracer.numbers import SYMBOLIC, Number, active, node_of, wrap
 from torchlib.capture.tracer.tensor import Traced, device_of
-from torchlib.graph import dtypes, subgraphs
+from torchlib.graph import dtypes, scopes
 from torchlib.graph.tensors import at_boundary, const, from_pair, full
 from torchlib.graph.value import Value
 
@@ -162,7 +162,7 @@ class Merger:
         elif issubclass(kind, tuple | slice):
             sides = [(x.start, x.stop, x.step) if kind is slice else x for x in known]
             if len(sides[0]) == len(sides[-1]):
-                return _rebuilt(first, [self.merge(*pair, name) for pair in zip(*self._padded(a, b, sides))])
+                return _rebuilt(first, [self.merge(x, y, name) for x, y in zip(*self._padded(a, b, sides))])
         elif len(known) == 1 and (self.heap.holds(first) or not _is_mutable(first)):
             return first
         elif _is_mutable(first):
@@ -191,7 +191,8 @@ class Merger:
             ):
                 raise Mismatch(f"{name} would be either of two objects, to which other variables refer")
         first = known[0]
-        result = type(first).__new__(type(first)) if hasattr(first, "__dict__") else copy.copy(first)
+        kind: Any = type(first)
+        result = kind.__new__(kind) if hasattr(first, "__dict__") else copy.copy(first)
         self._done.update((id(x), (a, b, result)) for x in known)
         for part in (
             lambda x: x if isinstance(x, list | dict) and not isinstance(x, Carrier) else None,
@@ -200,7 +201,7 @@ class Merger:
             if part(first) is not None:
                 sides = self._padded(a, b, [contents(part(x)) for x in known])
                 held = next((x for x in known if self.heap.holds(x)), None)
-                fill(part(result), self.contents(held, *sides, name))
+                fill(part(result), self.contents(held, sides[0], sides[1], name))
         return result
 
 
@@ -243,7 +244,7 @@ def end_of(x: Any) -> End:
         number = node_of(x)
         if not number.is_symbolic():
             return End(const(number.value, dtypes.NATURAL[number.kind]), number.depends, x, x)
-        outcome = subgraphs.outcome_of(number.value) if number.is_bool() else None
+        outcome = scopes.outcome_of(number.value) if number.is_bool() else None
         return End(number.value if outcome is None else const(outcome), number.depends, x, number.known_hint)
     cell = active().cell_of(x)
     base, example = cell.base, cell.example
@@ -266,9 +267,7 @@ def end_of(x: Any) -> End:
 
 def filler(blank: Blank, like: End) -> End:
     """What takes the place of a value that only the other side has."""
-    is_usable = lambda size: (
-        not isinstance(size, Value) or (size.is_size and subgraphs.is_visible(size.scope))
-    )
+    is_usable = lambda size: not isinstance(size, Value) or (size.is_size and scopes.is_visible(size.scope))
     shape = [size if is_usable(size) else 0 for size in like.value.shape]
     shape = [0, *shape[1:]] if blank is Blank.EMPTY else shape
     value = full(shape, 0, like.value.dtype)
@@ -298,5 +297,5 @@ def as_python(value: Value, kind: Kind, example: Any, depends: int, site: Site, 
 
 
 def shape_in_example(value: Value, kind: Kind, otherwise: Callable[[], Any]) -> Any:
-    hints = [size.hint if isinstance(size, Value) else size for size in value.shape[: kind.rank]]
-    return tuple(otherwise()) if None in hints or min(hints, default=math.inf) < 0 else hints  # type: ignore[type-var]
+    hints: list[Any] = [size.hint if isinstance(size, Value) else size for size in value.shape[: kind.rank]]
+    return tuple(otherwise()) if None in hints or min(hints, default=math.inf) < 0 else hints

@@ -51,7 +51,7 @@ def twin(function: Any) -> Any:
 
 
 def _with_flags(function: Function, /, *args: Any, **kwargs: Any) -> Any:
-    """C++ takes no symbolic flag for a `bool`, such as `is_causal`, so each outcome gets a call of its own."""
+    """C++ takes no symbolic flag for a `bool`, such as `is_causal`, so each outcome gets its own call."""
     flag = next((x for x in (*args, *kwargs.values()) if type(x) is Bool), None)
     try:
         return function(*args, **kwargs)
@@ -267,6 +267,8 @@ def _cutting(name: str, original: Function) -> Function:
     """A function that cuts a tensor into a number of pieces that may be dynamic."""
 
     def twin(*args: Any, **kwargs: Any) -> Any:
+        count: Any
+        piece: Any
         count, piece = (
             _CUTS[name](*args, **kwargs) if args and type(args[0]) is Traced and ACTIVE.get() else (0, None)
         )

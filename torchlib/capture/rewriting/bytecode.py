@@ -1,10 +1,11 @@
-"""What can be rewritten without source, as of a function typed at the prompt: its calls of `len` and the like.
+"""What can be rewritten of a function without source, such as one typed at the prompt: `len` and its like.
 
 LOAD_GLOBAL len  ->  LOAD_CONST <the twin of len>
 """
 
 import builtins
 import dis
+import itertools
 import sys
 import types
 from collections.abc import Callable, Mapping
@@ -26,7 +27,7 @@ def with_twins(code: types.CodeType, names: Mapping[str, Any], twin: Callable[[A
     """`names` are the function's globals. Only a name that is loaded to be called gets a twin."""
     constants = [with_twins(x, names, twin) if isinstance(x, types.CodeType) else x for x in code.co_consts]
     raw, listed = bytearray(code.co_code), [*dis.get_instructions(code)]
-    for load, following in zip(listed, listed[1:]):
+    for load, following in itertools.pairwise(listed):
         if load.opname != "LOAD_GLOBAL" or load.arg is None or load.arg > 255:
             continue
         found, is_called = names.get(load.argval, vars(builtins).get(load.argval)), load.arg & 1

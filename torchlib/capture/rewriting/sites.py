@@ -59,7 +59,7 @@ class Misjudged(BaseException):
 
 
 class IdentityTests:
-    """The functions that run `flag is True`. No symbolic flag can answer that, so they have to be rewritten."""
+    """The functions that run `flag is True`. No symbolic flag can answer that unless they are rewritten."""
 
     def __init__(self) -> None:
         self.codes: dict[CodeType, dict[str, Any]] = {}
@@ -76,7 +76,9 @@ class IdentityTests:
                 self.codes[function_code(frame)] = frame.f_globals
 
     def require_rewritten(self, rewritten: Collection[CodeType]) -> None:
-        if self.has_flags and (missing := {code: names for code, names in self.codes.items() if code not in rewritten}):
+        if self.has_flags and (
+            missing := {code: names for code, names in self.codes.items() if code not in rewritten}
+        ):
             raise NeedsRewriting(missing)
 
 

@@ -51,16 +51,18 @@ def _first_line(node: Any) -> int:
 
 def _paths(node: ast.AST, code: CodeType) -> Iterator[list[Any]]:
     """From `node` down to each definition that may be the code's. A line can hold several lambdas."""
-    if isinstance(node, ast.FunctionDef | ast.Lambda):
-        if (getattr(node, "name", "<lambda>"), _first_line(node)) == (code.co_name, code.co_firstlineno):
-            yield [node]
+    is_named = (
+        isinstance(node, ast.FunctionDef | ast.Lambda) and getattr(node, "name", "<lambda>") == code.co_name
+    )
+    if is_named and _first_line(node) == code.co_firstlineno:
+        yield [node]
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, ast.stmt) or _first_line(child) <= code.co_firstlineno <= child.end_lineno:  # type: ignore[operator]
             yield from ([node, *path] for path in _paths(child, code))
 
 
 def _compiled(path: Sequence[Any], like: CodeType) -> CodeType:
-    """The last of `path` alone, in what gives its names their meaning: a class, and `like`'s free variables."""
+    """The last of `path` alone, in what gives its names their meaning: its class and its free variables."""
     function = copy.copy(path[-1])
     if isinstance(function, ast.FunctionDef):
         function.decorator_list, function.returns = [], None

@@ -172,7 +172,7 @@ def _by_number(*members: Any) -> Callable[[Any], Any]:
 
 
 _ENUMERATIONS = {"ScalarType": "dtype", "Layout": "layout", "MemoryFormat": "memory_format"}
-_GLOBALS = {
+_GLOBALS: dict[str, Any] = {
     **{
         "torch": torch,
         "math": math,

@@ -1,4 +1,4 @@
-"""Derivatives inside `forward`. The model is traced again above autograd, whose backward calls are translated too."""
+"""Derivatives inside `forward`. The model is traced again above autograd, whose calls are translated too."""
 
 import contextlib
 import functools
@@ -34,10 +34,10 @@ def differentiate(function: Callable[..., Any], *args: Any, **kwargs: Any) -> An
 
 def refuse_through(subject: str, args: Any) -> None:
     """For a call whose results autograd would take for constants."""
-    if active().differentiates and torch.is_grad_enabled():
-        if any(torch.is_tensor(x) and x.requires_grad for x in pytree.tree_leaves(args)):
-            advice = "Use torch.where or plain ops, or call it under torch.no_grad()."
-            active().refuse(f"it takes a derivative, which cannot pass through {subject}", advice)
+    is_recorded = active().differentiates and torch.is_grad_enabled()
+    if is_recorded and any(torch.is_tensor(x) and x.requires_grad for x in pytree.tree_leaves(args)):
+        advice = "Use torch.where or plain ops, or call it under torch.no_grad()."
+        active().refuse(f"it takes a derivative, which cannot pass through {subject}", advice)
 
 
 @contextlib.contextmanager

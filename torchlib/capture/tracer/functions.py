@@ -28,7 +28,10 @@ if TYPE_CHECKING:
 
 _PLAIN_KINDS = {torch.Tensor, Traced, torch.nn.Parameter}
 _OWN_KINDS = (Rows, sparse.Coordinates, quantized.Quantized)
-_MAKERS = {torch.sparse_coo_tensor: sparse.from_entries, torch.quantize_per_tensor: quantized.quantize}
+_MAKERS: dict[Any, Callable[..., Any]] = {
+    torch.sparse_coo_tensor: sparse.from_entries,
+    torch.quantize_per_tensor: quantized.quantize,
+}
 
 
 class NeedsSizesInCpp(BaseException):  # not an Exception, which the model might catch
@@ -48,7 +51,7 @@ def _stand_in(function: Any, kinds: Any, args: Any) -> Callable[..., Any] | None
         return sparse.FUNCTIONS[function]
     for kind in kinds:
         if kind not in _PLAIN_KINDS and issubclass(kind, _OWN_KINDS):
-            return lambda *args, **kwargs: kind.__torch_function__(function, kinds, args, kwargs)  # noqa: B023
+            return lambda *args, **kwargs: kind.__torch_function__(function, kinds, args, kwargs)
     return None
 
 

@@ -198,7 +198,7 @@ def _is_same(a: Any, b: Any) -> bool:
 
 
 def only_raises(frame: FrameType, outcome: bool) -> str | None:
-    """The words of the message, if that outcome leads straight to a `raise` that the function does not catch."""
+    """The message's words, if that outcome leads straight to a `raise` that the function does not catch."""
     try:
         arm = _arm(frame, True, outcome)
         while arm.stack and _is_test(arm.listed[arm.at]):

@@ -17,7 +17,7 @@ from torchlib.capture.tracer.numbers import SYMBOLIC, Depends, Number
 from torchlib.capture.tracer.regions import varies_in_a_loop
 from torchlib.capture.tracer.tensor import Traced
 from torchlib.errors import UnsupportedError
-from torchlib.graph import sizes, subgraphs
+from torchlib.graph import scopes, sizes
 from torchlib.graph.algebra import Facts, Formula, Symbol
 from torchlib.graph.context import builder, op
 from torchlib.graph.control import condition_of, require
@@ -121,7 +121,7 @@ class Questions:
 
     def decided(self, condition: Number) -> bool | None:
         """The outcome that earlier checks and branches prove, or that the declared ranges call for."""
-        outcome = subgraphs.outcome_of(condition.value)
+        outcome = scopes.outcome_of(condition.value)
         if outcome is None and any(d.least or d.most for d in self.dimensions):
             facts = self._with_declared_ranges(sizes.facts())
             if sizes.follows(facts, condition.value, bool(condition.known_hint)):
@@ -142,7 +142,7 @@ class Questions:
             request([*traceback.walk_tb(error.__traceback__)][-1][0], self.tracer.rewriting.codes)
 
     def note_symbolic(self) -> None:
-        """Python is given a symbolic number, which `type(n) is int` and `flag is True` would misjudge unasked."""
+        """Python is given a symbolic number, which `type(n) is int` and `flag is True` would misjudge."""
         if self.tracer.may_rewrite and id(code := asking_frame().f_code) not in self._seen:
             self._seen.add(id(code))
             if tests_identity(code):
@@ -180,7 +180,7 @@ class Questions:
 
     def assume(self, condition: Any, reason: str, wording: str = "", message: str = "") -> None:
         """Have the model check a condition, and rely on it from here on."""
-        if known(condition) or (isinstance(condition, Value) and subgraphs.outcome_of(condition)):
+        if known(condition) or (isinstance(condition, Value) and scopes.outcome_of(condition)):
             return
         if self.is_trying_out:
             raise lookahead.GiveUp
@@ -194,7 +194,7 @@ class Questions:
                 + f" ({message})" * bool(message),
                 None if is_declared else reason,
             )
-        subgraphs.suppose(condition, True)
+        scopes.suppose(condition, True)
         builder().origin = before
         self.refuse_fixed_dimensions(reason)
 
@@ -237,7 +237,7 @@ class Questions:
         if cannot_keep and (varies or number.depends == Depends.VALUES):
             self.tracer.refuse(
                 f"a branch or a loop on the inputs' values cannot be kept, because {cannot_keep}",
-                "Let every path leave tensors of one dtype and rank, and make other objects before or after it.",
+                "Let every path leave tensors of one dtype and rank, and make other objects outside it.",
             )
         if varies:
             self.tracer.refuse(

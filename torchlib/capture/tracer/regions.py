@@ -1,4 +1,4 @@
-"""The trace of one arm of a branch, or of a loop's body. What it writes to outer tensors can be taken back."""
+"""The trace of one arm of a branch, or of a loop's body. Its writes to outer tensors can be undone."""
 
 import contextlib
 import dataclasses
@@ -11,7 +11,7 @@ from torchlib.capture.aliasing import Cell
 from torchlib.capture.recording import Block, Step
 from torchlib.capture.rewriting.sites import Misjudged, Site
 from torchlib.capture.tracer.numbers import Number
-from torchlib.graph import subgraphs
+from torchlib.graph import scopes
 from torchlib.graph.context import builder
 from torchlib.graph.value import Scope, Value
 
@@ -43,11 +43,11 @@ class Region:
         self.scope, self.start = Scope(builder().scope), len(tracer.steps)
         if condition.is_symbolic():
             with builder().within(self.scope), untraced():
-                subgraphs.suppose(condition.value, outcome)
+                scopes.suppose(condition.value, outcome)
         self.first_facts = self.scope.facts
         self.steps: list[Step] = []
         self.written: dict[Cell, tuple[Value, int, int]] = {}
-        """The value, version and dependence that each written outer cell has on the other side of the border."""
+        """For each outer cell that it writes, the state outside while the trace is inside, and vice versa."""
         self.doubts: list[Any] = []
         self.heap: Any = None
         self._is_taken: bool | None = None
@@ -78,7 +78,7 @@ class Region:
         self.written.setdefault(cell, (cell.value, cell.version, cell.depends))
 
     def is_taken(self) -> bool:
-        """By the example, provided that it takes the regions around this one. That may run the model so far."""
+        """By the example, if that takes the regions around this one. It may run the model so far."""
         if self._is_taken is None:
             tracer, inner = self.tracer, self.tracer.regions.index(self)
             regions, steps = tracer.regions, tracer.steps
@@ -99,23 +99,17 @@ def varies_in_a_loop(regions: Collection[Region], value: Value) -> bool:
     if loop is None or loop.scope.parent is None:
         return False
     with builder().within(loop.scope.parent):
-        return subgraphs.lifted(value) is None
+        return scopes.lifted(value) is None
 
 
 def find_escapes(scope: Scope, outputs: Sequence[Value], sites: Mapping[Scope, Site]) -> None:
     """A value must not outlive its region, as it would in a cache that the trace cannot see into."""
     with builder().within(scope):
         for x in (*outputs, *(x for node in scope.nodes for x in node.inputs)):
-            if (
-                x is not None
-                and x.scope is not scope
-                and x.scope in sites
-                and not subgraphs.is_visible(x.scope)
-            ):
+            if x is not None and x.scope is not scope and x.scope in sites and not scopes.is_visible(x.scope):
                 raise Misjudged(
                     sites[x.scope], "a tensor or a size that it makes is kept where the trace can't follow"
                 )
     for node in scope.nodes:
-        for body in node.attributes.values():
-            if isinstance(body, Scope):
-                find_escapes(body, body.outputs, sites)
+        for body in node.bodies:
+            find_escapes(body, body.outputs, sites)

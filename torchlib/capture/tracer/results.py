@@ -67,7 +67,7 @@ def _hold(call: Call, value: Any, example: Any, item: int | None, is_static: boo
         call.tracer.learn_sizes(value, example, is_static)
     name = base_name(call.step.target)
     source = None if name == "lift_fresh" else example.source  # `torch.tensor` makes new memory each time
-    unknown_layout = call.tracer.sites and next(filter(None, (x.unknown_layout for x in call.cells)), None)
+    unknown_layout = next((x.unknown_layout for x in call.cells if x.unknown_layout), None)
     is_doubtful = bool(call.is_dynamic or unknown_layout) and name in layout.COPIES_IF_NEEDED
     if source is None:
         cell = Cell(value, example, call.depends, call.is_row_major and example.is_row_major)

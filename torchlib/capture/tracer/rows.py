@@ -7,12 +7,12 @@ import torch
 
 from torchlib._torch import pytree, untraced
 from torchlib.capture.tracer.numbers import active
-from torchlib.graph import subgraphs
+from torchlib.graph import scopes
 from torchlib.graph.control import require
 
 
 class Rows:
-    """A rewritten loop takes its items one at a time. Anything else gets `fixed()`, which holds the length."""
+    """A rewritten loop takes one item at a time. Anything else gets `fixed()`, which holds the length."""
 
     def __init__(
         self, length: Any, at: Callable[[Any], Any], fixed: Callable[[], Any], kind: type = tuple
@@ -75,10 +75,13 @@ class Rows:
     def __torch_function__(
         cls, function: Any, _kinds: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        if args and isinstance(args[0], Rows):
-            if (result := args[0].joined_by(function, *args[1:], **kwargs or {})) is not NotImplemented:
-                return result
         is_rows = lambda x: isinstance(x, Rows)
+        is_first = args and is_rows(args[0])
+        if (
+            is_first
+            and (result := args[0].joined_by(function, *args[1:], **kwargs or {})) is not NotImplemented
+        ):
+            return result
         args, kwargs = pytree.tree_map(
             lambda x: x.fixed() if is_rows(x) else x, (args, kwargs or {}), is_leaf=is_rows
         )
@@ -92,9 +95,9 @@ def insist(condition: Any, message: str) -> None:
         raise RuntimeError(message)
     if condition is not True:
         with untraced():
-            if not subgraphs.outcome_of(condition.node.value):
+            if not scopes.outcome_of(condition.node.value):
                 require(condition.node.value, message, None)
-                subgraphs.suppose(condition.node.value, True)
+                scopes.suppose(condition.node.value, True)
 
 
 def count_between(start: Any, stop: Any, step: Any) -> Any:

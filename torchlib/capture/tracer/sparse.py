@@ -1,5 +1,6 @@
 """Sparse matrices: those that the model holds, and those that it makes by `sparse_coo_tensor`."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -77,7 +78,8 @@ def _coordinates(x: Any) -> Any:
             id(part): (f"{name}.{word}", True)
             for part, word in zip(tracer.sparse[id(x)][1:], ("indices", "values"))
         }
-    return Coordinates(*tracer.sparse[id(x)][1:], x.shape)
+    _, places, entries = tracer.sparse[id(x)]
+    return Coordinates(places, entries, x.shape)
 
 
 def is_sparse(x: Any) -> bool:
@@ -100,6 +102,10 @@ def _add_product(bias: Tensor, a: Any, b: Any, *, beta: Any = 1, alpha: Any = 1)
     return alpha * _product(a, b) + (beta * bias if beta else 0)
 
 
+def _method(name: str, x: Any) -> Any:
+    return getattr(_coordinates(x), name)()
+
+
 def from_entries(indices: Any, values: Any, size: Any = None, *, dtype: Any = None, **_: Any) -> Coordinates:
     places, entries = torch.as_tensor(indices).long(), torch.as_tensor(values, dtype=dtype)
     return Coordinates(
@@ -113,9 +119,6 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
         (Tensor.mm, Tensor.matmul, Tensor.__matmul__, torch.ops.aten._sparse_mm.default), _product
     ),
     **dict.fromkeys((torch.addmm, torch.sparse.addmm), _add_product),
-    **{
-        getattr(Tensor, name): lambda x, name=name: getattr(_coordinates(x), name)()
-        for name in ("to_dense", "t", "coalesce")
-    },
+    **{getattr(Tensor, name): functools.partial(_method, name) for name in ("to_dense", "t", "coalesce")},
 }
 """Those that take a sparse tensor."""

@@ -17,7 +17,7 @@ from torchlib.capture.tracer.examples import Example, is_pointwise
 from torchlib.capture.tracer.numbers import Depends, Number
 from torchlib.capture.tracer.questions import SQUEEZE
 from torchlib.capture.tracer.tensor import Traced
-from torchlib.graph.subgraphs import outcome_of
+from torchlib.graph.scopes import outcome_of
 
 if TYPE_CHECKING:
     from torchlib.capture.tracer.tracer import Tracer

@@ -96,8 +96,8 @@ def shape_of(x: torch.Tensor) -> torch.Size:
     value = active().sizes_of(x)
     if value is None:
         return torch.Size(x.example.shape)
-    if x.tracer.is_dynamic:
-        x.tracer.questions.note_symbolic()
+    if active().is_dynamic:
+        active().questions.note_symbolic()
     return torch.Size(
         [
             size if type(size) is int else symbolic_size(size, hint, (torch.Tensor.size, (x, axis)))

@@ -18,7 +18,7 @@ from torchlib.capture.tracer.examples import Example
 from torchlib.capture.tracer.tensor import Traced
 from torchlib.errors import UnsupportedError
 from torchlib.graph.context import builder
-from torchlib.graph.subgraphs import is_visible
+from torchlib.graph.scopes import is_visible
 from torchlib.graph.tensors import cast, is_static, known
 from torchlib.graph.value import Value
 

@@ -353,7 +353,7 @@ def _compound(
 
 
 def _keeps_kinds(program: Program, statement: str, variables: Mapping[str, Any]) -> bool:
-    """Whether it runs, and mostly leaves each variable its dtype and rank, without which few arms would merge."""
+    """Whether it runs, and as a rule leaves each variable its dtype and rank, so that most arms merge."""
     kind = lambda x: (x.dtype, x.dim()) if torch.is_tensor(x) else type(x)
     after = _run(_with(program, statement))
     is_alike = after is not None and all(kind(x) == kind(variables.get(name, x)) for name, x in after.items())

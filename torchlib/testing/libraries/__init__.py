@@ -1,1 +1,1 @@
-"""A sweep of the public model libraries. Each architecture is built small, exported, and run at other sizes."""
+"""A sweep of the public model libraries. Each architecture is built small, and run at other sizes."""

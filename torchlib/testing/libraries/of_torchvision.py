@@ -57,7 +57,7 @@ def _detector(name: str, least: float) -> Case:
 
 def _raft() -> Case:
     pair = lambda *shape: {"image1": torch.rand(shape), "image2": torch.rand(shape), "num_flow_updates": 2}
-    axes = dict.fromkeys(("image1", "image2"), {0: "batch", 2: "height", 3: "width"})
+    axes = {name: {0: "batch", 2: "height", 3: "width"} for name in ("image1", "image2")}
     return Case(
         torchvision.models.optical_flow.raft_small(), [pair(1, 3, 128, 136), pair(2, 3, 152, 128)], axes
     )

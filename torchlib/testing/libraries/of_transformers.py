@@ -53,7 +53,7 @@ _REQUIRED: dict[str, dict[str, Any]] = {
 
 def _small(config: Any, changes: dict[str, int]) -> Any:
     """With no number above that in `changes`. It has one layer of each kind, and at least two."""
-    given, found = config.to_dict(), {}
+    given, found = config.to_dict(), dict[str, Any]()
     kinds = [
         name
         for name, x in given.items()
@@ -107,7 +107,7 @@ def _text(model: Any, takes: Any) -> Case:
         }
         return {name: x for name, x in given.items() if name in takes}
 
-    axes = dict.fromkeys(("input_ids", "attention_mask"), {0: "batch", 1: "length"})
+    axes = {name: {0: "batch", 1: "length"} for name in ("input_ids", "attention_mask")}
     return Case(
         model,
         [call(*sizes) for sizes in _TEXT_SIZES],
