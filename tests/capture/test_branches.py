@@ -128,6 +128,18 @@ def inside_with_and_try(x):
 
 
 @kept
+def reads_in_finally_what_it_returned_with(x):
+    y, scale = x * 1, 2
+    try:
+        if x.sum() > 0:
+            scale = 3
+            return y
+        return y
+    finally:
+        y.mul_(scale)
+
+
+@kept
 def changes_a_closure(x):
     total = x.sum(0)
 

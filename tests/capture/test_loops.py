@@ -285,6 +285,11 @@ def test_a_recurrence_is_one_plain_loop():
     assert [*map(str, program.model.graph.outputs[0].shape)] == ["batch", "time", "3"]
 
 
+def test_each_round_draws_its_own_random_numbers():
+    program = export(lambda x: torch.stack([torch.rand(3) + torch.randn(3) for _ in x]), INPUTS[0], N)
+    assert len(program(*INPUTS[1])[0].unique()) == 27
+
+
 def test_a_loop_of_fixed_length_stays_unrolled():
     def model(x):
         for _ in range(3):

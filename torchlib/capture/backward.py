@@ -104,7 +104,7 @@ RESIZES = (
     *(f"{kind}{count}d" for kind in ("upsample_nearest", "_upsample_nearest_exact") for count in (1, 2, 3)),
     *("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d", "upsample_bicubic2d"),
 )
-_BY_COUNT: dict[str, Callable[..., Any]] = {
+_BY_COUNT: dict[str, Any] = {
     "max_pool{}d_with_indices": _max_pool,
     "adaptive_max_pool{}d": _max_pool,
     "avg_pool{}d": _average_pool,

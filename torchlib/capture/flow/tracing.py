@@ -66,13 +66,14 @@ def run(region: Region, heap: Heap, body: Body) -> tuple[Any, dict[int, Contents
         raise Misjudged(
             [*tracer.regions, region][0].site, f"it takes more than {MOST_REGIONS} branches and loops"
         )
-    count, has_spelled = len(tracer.blockers), tracer.questions.has_spelled
+    count, failed, has_spelled = len(tracer.blockers), len(tracer.failed), tracer.questions.has_spelled
     try:
         with (
             region.entered(),
             watching_globals([each.heap for each in tracer.regions], tracer.identity_tests.note),
         ):
             result = body()
+            tracer.hold_what_has_failed(failed)
             if len(tracer.blockers) > count:
                 raise refusal(tracer.blockers)
             with untraced():
@@ -80,7 +81,7 @@ def run(region: Region, heap: Heap, body: Body) -> tuple[Any, dict[int, Contents
     except Exception as error:
         tracer.questions.reconsider(error)
         blockers, tracer.questions.has_spelled = tracer.blockers[count:], has_spelled
-        del tracer.blockers[count:]
+        del tracer.blockers[count:], tracer.failed[failed:]
         raise Failure(region, error, blockers) from error
     finally:
         changes = heap.undo()

@@ -36,7 +36,7 @@ class Site:
     place: tuple[Any, ...]
     """The file, and where in it."""
     variables: frozenset[str] = frozenset()
-    """Those of the function that no closure shares, and that so end with its call."""
+    """Those that nothing reads once the function has returned, unlike a closure's or a `finally`'s."""
     dead: frozenset[str] = frozenset()
     """The variables that nothing reads after the statement, nor in a later round of a loop."""
     dead_after_block: frozenset[str] = frozenset()

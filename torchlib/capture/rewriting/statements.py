@@ -169,7 +169,7 @@ class Rewriter(Expressions):
         dead_after_block = self._variables - after_block.end - later.on_error
         site = self._site(
             node,
-            variables=self._variables,
+            variables=self._variables - later.on_error,
             dead=dead - on_jump if jumps(node) else dead,
             dead_after_block=dead_after_block - on_jump if jumps(node, *rest) else dead_after_block,
             exits=isinstance(node, ast.If) and any(isinstance(x, _JUMPS) for x in (*node.body, *node.orelse)),

@@ -219,7 +219,8 @@ def as_python(scripted: Any) -> Callable[..., Any] | None:
     source = "\n".join([*printer.lines, f"    return {printer.variable(next(graph.outputs()))}\n"])
     file = f"<TorchScript {scripted.name} {hashlib.sha1(source.encode()).hexdigest()[:8]}>"
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
-    exec(compile(source, file, "exec"), names := _GLOBALS | {"names": printer.names})
+    names: Any = _GLOBALS | {"names": printer.names}
+    exec(compile(source, file, "exec"), names)
     return names["scripted"]
 
 

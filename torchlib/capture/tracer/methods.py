@@ -241,7 +241,7 @@ def _deepcopy(x: Tensor, memo: dict[int, Any]) -> Tensor:
     return memo.setdefault(id(x), x.clone())
 
 
-for _function in (torch.autograd.grad, torch.autograd.backward, Tensor.backward):
+for _function in (torch.autograd.grad, torch.autograd.backward, Tensor.backward, torch._make_dual):
     _handles(_function)(functools.partial(derivatives.differentiate, _function))
 
 

@@ -160,13 +160,16 @@ class Tracer:
                 return self.outer.is_off_example()
         return not all(region.is_taken() for region in self.regions)
 
-    def hold_what_has_failed(self) -> None:
+    def hold_what_has_failed(self, start: int = 0) -> None:
         """The model has gone on after these errors, so it has caught them."""
-        for call in self.failed:
-            self.origin = call.step.origin
-            for operand in call.operands:
-                self.questions.fix(operand, "the model catches an error that other sizes might not raise")
-        self.origin = None
+        calls, self.failed = self.failed[start:], self.failed[:start]
+        for call in calls:
+            outer, self.origin = self.origin, call.step.origin
+            try:
+                for operand in call.operands:
+                    self.questions.fix(operand, "the model catches an error that other sizes might not raise")
+            finally:
+                self.origin = outer
 
     def need_sizes_in_cpp(self) -> None:
         if self.is_dynamic and not self.gives_cpp_sizes:
@@ -317,7 +320,7 @@ class Tracer:
                 raise refusal(self.blockers) from error
             return results.stand_ins(call, expected)
         except Exception as error:
-            self.failed += [call] * (not self.regions)
+            self.failed.append(call)
             if not self.is_decomposing and call.expected(math.inf) is None and not self.is_off_example():
                 call.really_expected()  # PyTorch's own error, if the arguments are at fault
             self.bug = error
