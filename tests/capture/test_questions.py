@@ -214,6 +214,11 @@ def test_thirty_chained_slices_have_one_formula():
     assert str(program.model.graph.outputs[0].shape[0]) == "max(n - 30, 0)"
 
 
+def test_large_tensors_from_outside_the_model_get_a_name_each():
+    first, second = R(80, 80), R(80, 80)
+    assert_matches(lambda x: (x @ first + second) * torch._shape_as_tensor(x)[0], (R(1, 80),), tolerance=1e-4)
+
+
 def test_composite_ops_arrive_whole_whatever_the_grad_mode():
     def model(x):
         with torch.inference_mode(False), torch.enable_grad():

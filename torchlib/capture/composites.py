@@ -131,6 +131,7 @@ COMPOSITES: dict[Any, Callable[..., Any]] = {
     aten._new_zeros_with_same_feature_meta.default: lambda x, other, self_num_batch_dims=0: other.new_zeros(
         [*x.shape[:self_num_batch_dims], *other.shape]
     ),
+    aten._shape_as_tensor.default: lambda x: torch.tensor([*x.shape], dtype=torch.int64),
     aten.kron.default: _kron,
     aten.cdist.default: lambda x1, x2, p=2.0, compute_mode=None: aten._cdist_forward(x1, x2, p, compute_mode),
     aten.cov.default: _cov,

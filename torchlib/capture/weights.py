@@ -22,7 +22,10 @@ def weight(tensor: torch.Tensor, name: str) -> Value:
     key = "weight", memory, tensor.device, tensor.dtype, tensor.shape, tensor.stride()
     shared = builder().root.shared
     if key not in shared:
-        shared[key] = builder().weight(tensor, name)
+        count = shared["name", name] = (
+            shared.get(("name", name), 0) + 1
+        )  # tensors from outside the model have one name
+        shared[key] = builder().weight(tensor, name if count == 1 else f"{name}_{count}")
     return shared[key]
 
 

@@ -142,35 +142,26 @@ def quantize(input: Tensor, scale: Any, zero_point: Any, dtype: torch.dtype) -> 
 def _unpacked(packed: Any) -> tuple[Tensor, Tensor | None]:
     """A layer's weight, dequantised in the graph, and its bias."""
     tracer, ops = active(), decomposed_quantization_ops()
-    with untraced():
-        weight, bias = (
-            packed.unpack() if hasattr(packed, "stride") else torch.ops.quantized.linear_unpack(packed)
-        )
-        is_per_channel = weight.is_quantized and weight.qscheme() != torch.per_tensor_affine
-        levels, bias = (
-            weight.int_repr() if weight.is_quantized else weight,
-            bias if bias is None else bias.detach(),
-        )
-        grid = (
-            (
-                weight.q_per_channel_scales().float(),
-                weight.q_per_channel_zero_points(),
-                weight.q_per_channel_axis(),
-            )
-            if is_per_channel
-            else (weight.q_scale(), weight.q_zero_point())
-            if weight.is_quantized
-            else ()
-        )
-    module = tracer.locate().module
-    tracer.kept += [levels, bias]
-    tracer.names |= {
-        id(x): (f"{module}.{name}".lstrip("."), True)
-        for x, name in ((levels, "weight"), (bias, "bias"))
-        if x is not None
-    }
-    dequantize = ops.dequantize_per_channel if is_per_channel else ops.dequantize_per_tensor
+    if id(packed) not in tracer.unpacked:
+        with untraced():
+            tracer.unpacked[id(packed)] = _, levels, bias, _ = packed, *_parts(packed)
+        prefix = f"{tracer.locate().module}.".lstrip(".")
+        named = {f"{prefix}weight": levels, f"{prefix}bias": bias}
+        tracer.names |= {id(x): (name, True) for name, x in named.items() if x is not None}
+    _, levels, bias, grid = tracer.unpacked[id(packed)]
+    dequantize = ops.dequantize_per_channel if len(grid) > 2 else ops.dequantize_per_tensor
     return dequantize(levels, *grid, -128, 127, torch.int8) if grid else levels, bias
+
+
+def _parts(packed: Any) -> tuple[Tensor, Tensor | None, tuple[Any, ...]]:
+    """The weight's whole numbers, the bias, and the scales and zero points. A float16 weight has none."""
+    weight, bias = packed.unpack() if hasattr(packed, "stride") else torch.ops.quantized.linear_unpack(packed)
+    if not weight.is_quantized:
+        return weight, bias, ()
+    if weight.qscheme() == torch.per_tensor_affine:
+        return weight.int_repr(), bias, (weight.q_scale(), weight.q_zero_point())
+    grid = weight.q_per_channel_scales().float(), weight.q_per_channel_zero_points()
+    return weight.int_repr(), bias, (*grid, weight.q_per_channel_axis())
 
 
 def _convolution(x: Tensor, packed: Any) -> Tensor:

@@ -70,15 +70,15 @@ def _coordinates(x: Any) -> Any:
     if not is_sparse(x) or type(x) is Coordinates:
         return x
     tracer = active()
-    if id(x) not in tracer.sparse:
+    if id(x) not in tracer.unpacked:
         with untraced():
             whole, name = x.detach().to_sparse_coo().coalesce(), tracer.names.get(id(x), ("sparse",))[0]
-            tracer.sparse[id(x)] = x, whole.indices().clone(), whole.values().clone()
+            tracer.unpacked[id(x)] = x, whole.indices().clone(), whole.values().clone()
         tracer.names |= {
             id(part): (f"{name}.{word}", True)
-            for part, word in zip(tracer.sparse[id(x)][1:], ("indices", "values"))
+            for part, word in zip(tracer.unpacked[id(x)][1:], ("indices", "values"))
         }
-    _, places, entries = tracer.sparse[id(x)]
+    _, places, entries = tracer.unpacked[id(x)]
     return Coordinates(places, entries, x.shape)
 
 

@@ -101,10 +101,8 @@ class Tracer:
         """By id, the name of each of the model's tensors, and whether it is a weight."""
         self.held: dict[int, tuple[torch.Tensor, Cell]] = {}
         """By id, the real tensors that the model has used."""
-        self.kept: list[Any] = []
-        """Tensors that torchlib has taken out of the model's packed weights, and that `names` refers to."""
-        self.sparse: dict[int, tuple[torch.Tensor, ...]] = {}
-        """By id, each sparse tensor of the model, with the places and the values of its entries."""
+        self.unpacked: dict[int, tuple[Any, ...]] = {}
+        """By id, each sparse or packed weight, with the plain tensors that it is made of."""
         self.scripted: dict[Any, Any] = {}
         """By its graph, the Python form of each TorchScript function. All traces of an export share it."""
         self.inputs: list[tuple[Any, Any]] = []
