@@ -1,9 +1,11 @@
 """`if`, `and`, `or` and early `return` on sizes and values keep both arms."""
 
+import concurrent.futures
 import dataclasses
 import functools
 import importlib.util
 import math
+import threading
 
 import pytest
 import torch
@@ -245,6 +247,27 @@ def test_a_method_with_super_private_names_and_state():
         torch.testing.assert_close((y, calls), (model(x), model.calls))
 
 
+class Alternating(nn.Module):
+    def __init__(self, step):
+        super().__init__()
+        self.step = step
+        self.register_buffer("count", torch.zeros((), dtype=torch.int64))
+
+    def forward(self, x):
+        if self.step:
+            self.count += self.step
+        return x * 2 if self.count % 2 else x + 1
+
+
+def test_a_branch_on_a_buffer_is_kept_only_if_the_buffer_changes():
+    assert "If" not in op_types(assert_matches(Alternating(0), INPUTS[0]))
+    model = Alternating(1)
+    program, count = export(model, INPUTS[0]), model.count.clone()
+    for _ in range(3):
+        y, count = program(*INPUTS[0], count)
+        torch.testing.assert_close(y, model(*INPUTS[0]))
+
+
 def test_different_tests_cost_one_if_each():
     layers = [nn.Linear(3, 3) for _ in range(24)]
 
@@ -335,6 +358,19 @@ def test_what_cannot_be_merged_is_refused_on_values(function):
         torchlib.CaptureError, match=r"(?s)cannot be kept, because .*test_branches.py:\d+: .*test\(x\)"
     ):
         export(lambda x: function(x, lambda x: x.sum() > 0), INPUTS[0], N)
+
+
+def test_another_thread_can_run_a_function_while_it_is_rewritten():
+    seen = []
+
+    def model(x):
+        if threading.current_thread() is threading.main_thread():
+            with concurrent.futures.ThreadPoolExecutor() as pool:
+                seen.append(pool.submit(model, INPUTS[1][0]).result())
+        return x * len(x) if x.sum() > 0 else x - max(x.shape)
+
+    export(model, INPUTS[0], N)
+    torch.testing.assert_close(seen, [INPUTS[1][0] - 4] * max(len(seen), 2))
 
 
 def test_recursion_ends_at_the_limit_on_nesting():

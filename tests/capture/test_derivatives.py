@@ -63,6 +63,8 @@ def through_a_branch(x):
         func.grad(lambda x: NET(x).square().sum()),
         func.vmap(func.jacrev(NET)),
         func.vmap(func.hessian(lambda x: NET[:3](x).sum())),
+        lambda x: torch.autograd.functional.jacobian(NET, x),
+        lambda x: torch.autograd.functional.hessian(lambda x: NET[:3](x).sum(), x),
         lambda x: func.jvp(NET, (x,), (x.cos(),))[1],
         lambda x: torch.autograd.functional.jacobian(lambda x: NET(x).sum(0), x),
     ],

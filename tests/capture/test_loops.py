@@ -226,6 +226,14 @@ def takes_all_pairs(x):
     return y
 
 
+@total
+def extends_a_list_by_values(x):
+    ends = [0]
+    for column in range(3):
+        ends.extend((x[:, column].long() + ends[-1]).tolist())
+    return torch.tensor(ends)
+
+
 @needs_a_row
 def grows_at_the_front(x):
     rows = []

@@ -82,6 +82,24 @@ def test_a_dynamically_quantised_model(dtype):
     assert_matches(model, *ROWS, (torch.zeros(2, 4),), dynamic=N, tolerance=1e-4)
 
 
+@pytest.mark.parametrize("layer", [nn.LSTM(4, 3), nn.GRU(4, 3, 2, batch_first=True, bidirectional=True)])
+def test_a_dynamically_quantised_recurrent_layer(layer):
+    torch.manual_seed(0)
+    layer.reset_parameters()
+    model = torch.ao.quantization.quantize_dynamic(nn.Sequential(layer).eval())
+    assert_matches(model, (R(5, 2, 4),), (R(7, 3, 4),), dynamic=[{0: "a", 1: "b"}], tolerance=1e-4)
+
+
+def test_a_model_from_quantisation_aware_training():
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(4, 3))
+    model.qconfig = torch.ao.quantization.get_default_qat_qconfig(torch.backends.quantized.engine)
+    (model := torch.ao.quantization.prepare_qat(model))(R(9, 4))
+    with pytest.raises(torchlib.CaptureError, match="observers are still on"):
+        export(model.eval(), ROWS[0])
+    assert_matches(model.apply(torch.ao.quantization.disable_observer), *ROWS, dynamic=N, tolerance=1e-4)
+
+
 MATRIX = R(5, 4).relu()
 
 
@@ -91,7 +109,7 @@ MATRIX = R(5, 4).relu()
     [
         lambda a, x: torch.sparse.mm(a, x.T),
         lambda a, x: a @ x.T + a.to_dense().sum() + a.shape[0],
-        lambda a, x: x @ a.t(),
+        lambda a, x: x @ (a * 2).t() + nn.functional.linear(x[None], a),
         lambda a, x: torch.addmm(x[:, 0], a, x.T, beta=2),
     ],
 )

@@ -20,6 +20,7 @@ from torchlib.capture.rewriting.swapping import Rewrites
 from torchlib.capture.rewriting.torchscript import running_as_python
 from torchlib.capture.tracer import derivatives
 from torchlib.capture.tracer.functions import NeedsSizesInCpp
+from torchlib.capture.tracer.numbers import Depends
 from torchlib.capture.tracer.questions import Fork, Spelling
 from torchlib.capture.tracer.regions import Rewriting, find_escapes
 from torchlib.capture.tracer.symbolic import honouring_symbolic_methods
@@ -109,6 +110,12 @@ class _Traces:
         """A trace whose graph holds for every call."""
         self.way = way
         capture = self.complete()
+        if capture.state and capture.tracer.questions.has_held_weights and way.rewriting == Rewriting():
+            rewriting = dataclasses.replace(
+                capture.tracer.rewriting, least_kept=Depends.WEIGHTS
+            )  # a buffer moves on
+            self.way = dataclasses.replace(self.way, rewriting=rewriting)
+            capture = self.complete()
         if capture.tracer.questions.has_spelled and not self._ignores_text(capture):
             self.way = dataclasses.replace(self.way, spelling="fixed")
             capture = self.complete()
@@ -120,7 +127,10 @@ class _Traces:
         """A model may need the plain number that a rewritten function has withheld. It then gets a check."""
         if not self.way.rewriting or not (self.way.rewriting.codes or self.way.rewriting.forks):
             return []
-        return [_Way(rewriting=Rewriting(self.way.rewriting.codes, keeps_sizes=False)), _Way(rewriting=None)]
+        return [
+            _Way(rewriting=Rewriting(self.way.rewriting.codes, least_kept=Depends.VALUES)),
+            _Way(rewriting=None),
+        ]
 
     def _ignores_text(self, capture: Capture) -> bool:
         """A size has become text. Is the graph the same with another text?"""

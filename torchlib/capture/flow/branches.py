@@ -103,9 +103,7 @@ class _Branch:
         """How the statement is left. If that takes in the rest of the block, `rest` is then empty."""
         tracer, number = active(), self.condition.node
         against = tracing.reasons_against(self.site, tracer)
-        if number.depends == Depends.NOTHING or (
-            number.depends < Depends.VALUES and not tracer.rewriting.keeps_sizes
-        ):
+        if number.depends < tracer.rewriting.least_kept:
             return self._one_arm(tracer.questions.test(number))
         may_repeat = self.rest is not nothing and (self.site.exits or tracer.repeats < _MOST_REPEATS)
         reason: Exception = Unmergeable(against[-1] if against else "")

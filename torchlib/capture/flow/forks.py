@@ -34,7 +34,7 @@ def call(model: Callable[[], Results]) -> Results:
     """Unless the trace is prepared for a fork, the first ends it, so that other models pay nothing."""
     tracer = active()
     rewriting, questions = tracer.rewriting, tracer.questions
-    if not tracer.may_rewrite or not rewriting.keeps_sizes or WHOLE_MODEL.place in rewriting.misjudged:
+    if not tracer.may_rewrite or WHOLE_MODEL.place in rewriting.misjudged:
         return model()
     if rewriting.forks:
         return _Forks(model).results()

@@ -227,6 +227,11 @@ class Heap:
 
     def sole_holder(self, x: Any) -> tuple[Any, Any] | None:
         """The container and the key of the only reference to `x`, so that a copy can take its place."""
+        places = self.references(x)
+        return places[0] if len(places) == 1 and places[0][0] is not None else None
+
+    def references(self, x: Any) -> list[tuple[Any, Any]]:
+        """All that the running model has. A container is None where it is a tuple or a plain variable."""
         everything, variables = Heap(()), set()
         everything.saved = dict(self.saved)
         for frame in model_frames():
@@ -238,8 +243,10 @@ class Heap:
             (holder, key) for holder, held in everything.saved.values() for key, y in held.items() if y is x
         ]
         tuples = (y for y in (self._seen | everything._seen).values() if issubclass(type(y), tuple))
-        is_sole = len(places) == 1 and len(variables) <= (type(places[0][0]) is types.CellType)
-        return places[0] if is_sole and not any(z is x for y in tuples for z in y) else None
+        cells = sum(type(holder) is types.CellType for holder, _ in places)
+        return places + [(None, None)] * (
+            max(len(variables) - cells, 0) + sum(z is x for y in tuples for z in y)
+        )
 
     def is_garbage(self, key: int, dead: Collection[int]) -> bool:
         """Whether a container is one of the `dead` variables, or is held by one of them alone."""

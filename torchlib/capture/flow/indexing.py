@@ -1,16 +1,17 @@
-"""Python's sequences with a dynamic index or length: `layers[k]`, `[x] * n` and `zip(*pairs)`."""
+"""Python's sequences with a dynamic index or length: `layers[k]`, `[x] * n`, `extend` and `zip(*pairs)`."""
 
 import dataclasses
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from torchlib.capture.flow.branches import choose, truth
-from torchlib.capture.flow.heap import Carrier
-from torchlib.capture.flow.lists import GrowingTuples
+from torchlib.capture.flow.heap import Carrier, Heap
+from torchlib.capture.flow.lists import GrowingList, GrowingTuples, moved
 from torchlib.capture.rewriting.sites import Site
-from torchlib.capture.tracer.numbers import ACTIVE, Bool, Depends
+from torchlib.capture.tracer.numbers import ACTIVE, Bool, active
 from torchlib.capture.tracer.rows import Rows, insist
 from torchlib.capture.tracer.tensor import Traced
 
@@ -26,7 +27,7 @@ def item(items: Any, key: Any, site: Site) -> Any:
         return items[key]
     if not isinstance(index := (key if is_number else key.item()) + 0, torch.SymInt):
         return items[index]
-    if index.node.depends == Depends.NOTHING:
+    if index.node.depends < active().rewriting.least_kept:
         return items[int(index)]
     insist((index >= -len(items)) & (index < len(items)), "list index out of range")
     index, options = index + len(items) * (index < 0), [*items]
@@ -78,6 +79,16 @@ def repeated(single: list[Any], count: Any) -> Any:
     ):
         return single * count
     return Rows(torch.sym_max(count, 0), lambda _: single[0], lambda: single * count, list)
+
+
+def extended(items: Any, more: Any, site: Site, is_call: bool) -> Any:
+    """The variable after `items.extend(more)`, or else after `items += more`."""
+    if type(items) is list and type(more) is GrowingList and len(Heap(()).references(items)) <= 1:
+        items = moved(items, site)
+    if not is_call:
+        return operator.iadd(items, more)
+    items.extend(more)
+    return items
 
 
 def unzipped(function: Callable[..., Any], rows: Any) -> Any:

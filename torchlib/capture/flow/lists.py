@@ -24,6 +24,8 @@ from torchlib.graph import dtypes, scopes
 from torchlib.graph.context import op
 from torchlib.graph.value import Value, same_size
 
+aten = torch.ops.aten
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Form(Adaptable):
@@ -243,7 +245,8 @@ class GrowingList(Rows, Carrier):
             default = torch.get_default_dtype() if self.form.kind.python is float else self.form.kind.dtype
             return self.data.to(kwargs.get("device"), kwargs.get("dtype") or default, copy=True)
         ways: dict[Any, Any] = {torch.stack: self.stack, builtin_of("pad_sequence"): self.padded}
-        ways |= dict.fromkeys((torch.cat, torch.concat, torch.concatenate), self.cat)
+        ways |= dict.fromkeys((torch.cat, torch.concat, torch.concatenate, aten.cat.default), self.cat)
+        ways |= {aten.stack.default: self.stack, aten.pad_sequence.default: self.padded}
         ways |= (
             {
                 torch.vstack: self.cat if rank > 1 else self.stack,
@@ -311,5 +314,10 @@ def let_grow(heap: Heap, growth: Grows, site: Site) -> None:
     if (place := heap.sole_holder(growth.grown)) is None:
         raise Unmergeable(f"{growth}, and several variables refer to that list")
     holder, key = place
-    fill(holder, contents(holder) | {key: _growing(site, growth.grown, growth.item)})
-    growth.grown[:] = [_Moved()] * (len(growth.grown) + 1)
+    fill(holder, contents(holder) | {key: moved(growth.grown, site, growth.item)})
+
+
+def moved(items: list[Any], site: Site, like: Any = None) -> Any:
+    """A list that can grow, in place of one that is not to be used again."""
+    result, items[:] = _growing(site, items, like), [_Moved()] * (len(items) + 1)
+    return result

@@ -125,11 +125,7 @@ class _Loop:
         against = tracing.reasons_against(self.site, tracer)
         # What goes wrong once may come from the first round, whose tensors are those from before the loop.
         reason = (Mismatch if len(against) == 1 else Unmergeable)(against[-1] if against else "")
-        if (
-            len(against) <= min(peeled, 1)
-            and depends > Depends.NOTHING
-            and (depends == Depends.VALUES or tracer.rewriting.keeps_sizes)
-        ):
+        if len(against) <= min(peeled, 1) and depends >= tracer.rewriting.least_kept:
             try:
                 last = self._kept(at, exit, go, enters)
             except Unmergeable as error:

@@ -8,7 +8,7 @@ import torch
 
 from torchlib.capture.flow.branches import branch, choose, sequence, truth
 from torchlib.capture.flow.comprehensions import collect, where
-from torchlib.capture.flow.indexing import item, repeated, unzipped
+from torchlib.capture.flow.indexing import extended, item, repeated, unzipped
 from torchlib.capture.flow.loops import for_loop, negation, while_loop
 from torchlib.capture.flow.tracing import Body, Exit, nothing
 from torchlib.capture.flow.twins import iterating_twin, twin
@@ -20,6 +20,7 @@ __all__ = [
     "branch",
     "choose",
     "collect",
+    "extended",
     "for_loop",
     "item",
     "iterating_twin",

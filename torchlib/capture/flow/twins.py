@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from torchlib._torch import pytree
 from torchlib.capture.flow.arrays import NUMPY_TWINS, Array
 from torchlib.capture.flow.branches import choose, truth
 from torchlib.capture.flow.comprehensions import collect
@@ -30,14 +31,16 @@ _LISTING = Site(("a loop that a built-in function makes",))
 
 
 def twin(function: Any) -> Any:
-    """The function itself if it has none."""
+    """The function itself if it has none, and on another thread than that of a trace."""
+    if ACTIVE.get() is None:
+        return function
     if id(function) in _TWINS:
         return _TWINS[id(function)]
     if type(function) in (types.BuiltinMethodType, types.MethodType):
         owner, name = function.__self__, getattr(function, "__name__", "")
         if type(owner) is torch.Size and name == "numel":
             return lambda: math.prod(owner)
-        if type(owner) is Traced and name == "tolist" and ACTIVE.get():
+        if type(owner) is Traced and name == "tolist":
             return lambda: _tolist(owner)
         if type(owner) is Traced and name in _CUTS:
             return functools.partial(_cutting(name, getattr(Traced, name)), owner)
@@ -66,9 +69,13 @@ def _with_flags(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     return choose(truth(flag), lambda: call(True), lambda: call(False), _FLAGS)
 
 
+def has_twin(function: Any) -> bool:
+    return id(function) in _TWINS
+
+
 def iterating_twin(function: Any) -> Any:
     """For a call whose result goes straight to a loop."""
-    return _ITERATING.get(id(function)) or twin(function)
+    return (ACTIVE.get() and _ITERATING.get(id(function))) or twin(function)
 
 
 def _len(x: Any) -> Any:
@@ -78,7 +85,7 @@ def _len(x: Any) -> Any:
 
 
 def _numbers(args: Iterable[Any]) -> list[Any]:
-    return [x.item() if isinstance(x, Traced) and ACTIVE.get() else x for x in args]
+    return [x.item() if isinstance(x, Traced) else x for x in args]
 
 
 def _on_numbers(original: Function, symbolic: Function) -> Function:
@@ -269,9 +276,7 @@ def _cutting(name: str, original: Function) -> Function:
     def twin(*args: Any, **kwargs: Any) -> Any:
         count: Any
         piece: Any
-        count, piece = (
-            _CUTS[name](*args, **kwargs) if args and type(args[0]) is Traced and ACTIVE.get() else (0, None)
-        )
+        count, piece = _CUTS[name](*args, **kwargs) if args and type(args[0]) is Traced else (0, None)
         if not isinstance(count, torch.SymInt):
             return original(*args, **kwargs)
         return Rows(count, piece, lambda: original(*args, **kwargs))
@@ -321,6 +326,15 @@ def _joining(original: Function) -> Function:
         return original(*args, **kwargs)
 
     return twin
+
+
+def _jacobian(order: int, func: Function, inputs: Any, create_graph: bool = False, *_: Any, **__: Any) -> Any:
+    """All rows at once, where the original would loop over them."""
+    args = inputs if isinstance(inputs, tuple) else (inputs,)
+    for _order in range(order):
+        func = torch.func.jacrev(func, tuple(range(len(args))) if isinstance(inputs, tuple) else 0)
+    result = func(*args)
+    return result if create_graph else pytree.tree_map(torch.detach, result)
 
 
 def _log(x: Any, base: Any = None) -> Any:
@@ -386,6 +400,12 @@ _TWINS: dict[int, Function] = {
     **{
         id(kind): _of_a_type(kind, kind.dtype)
         for kind in (torch.FloatTensor, torch.LongTensor, torch.IntTensor)
+    },
+    **{
+        id(function): functools.partial(_jacobian, order)
+        for order, function in enumerate(
+            (torch.autograd.functional.jacobian, torch.autograd.functional.hessian), 1
+        )
     },
     id(torch.cat): _joining(torch.cat),
     id(torch.stack): _joining(torch.stack),

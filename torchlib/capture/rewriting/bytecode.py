@@ -5,36 +5,42 @@ LOAD_GLOBAL len  ->  LOAD_CONST <the twin of len>
 
 import builtins
 import dis
+import functools
 import itertools
 import sys
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
+
+from torchlib.capture.flow.twins import has_twin, twin
 
 
 class _Module:
     """Stands in for `math` or `numpy`."""
 
-    def __init__(self, module: types.ModuleType, twin: Callable[[Any], Any]) -> None:
-        self.__dict__["parts of torchlib"] = module, twin
+    def __init__(self, module: types.ModuleType) -> None:
+        self._module = module
 
     def __getattr__(self, name: str) -> Any:
-        module, twin = self.__dict__["parts of torchlib"]
-        return found if isinstance(found := getattr(module, name), type) else twin(found)
+        return found if isinstance(found := getattr(self._module, name), type) else twin(found)
 
 
-def with_twins(code: types.CodeType, names: Mapping[str, Any], twin: Callable[[Any], Any]) -> types.CodeType:
+def _call_twin(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return twin(function)(*args, **kwargs)
+
+
+def with_twins(code: types.CodeType, names: Mapping[str, Any]) -> types.CodeType:
     """`names` are the function's globals. Only a name that is loaded to be called gets a twin."""
-    constants = [with_twins(x, names, twin) if isinstance(x, types.CodeType) else x for x in code.co_consts]
+    constants = [with_twins(x, names) if isinstance(x, types.CodeType) else x for x in code.co_consts]
     raw, listed = bytearray(code.co_code), [*dis.get_instructions(code)]
     for load, following in itertools.pairwise(listed):
         if load.opname != "LOAD_GLOBAL" or load.arg is None or load.arg > 255:
             continue
         found, is_called = names.get(load.argval, vars(builtins).get(load.argval)), load.arg & 1
         if isinstance(found, types.ModuleType) and found.__name__ in ("math", "numpy"):
-            constants.append(_Module(found, twin))
-        elif is_called and twin(found) is not found:
-            constants.append(twin(found))
+            constants.append(_Module(found))
+        elif is_called and has_twin(found):
+            constants.append(functools.partial(_call_twin, found))
         else:
             continue
         high, low = divmod(len(constants) - 1, 256)

@@ -17,6 +17,7 @@ _GO_BETWEENS = (
     "numpy.",
     "torch._tensor",
     "torch._ops",
+    "torch.autograd.functional",
     "torch.overrides",
     "torch.utils._device",
     "torchlib.",

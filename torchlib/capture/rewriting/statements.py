@@ -154,6 +154,14 @@ class Rewriter(Expressions):
                     pass
                 case ast.AnnAssign(target, value=ast.expr() as value):
                     done.append(self.visit(ast.copy_location(ast.Assign([target], value), node)))
+                case ast.AugAssign(ast.Name(name), ast.Add(), more) | ast.Expr(
+                    ast.Call(ast.Attribute(ast.Name(name), "extend"), [more], [])
+                ) if name in self._variables and not isinstance(more, ast.Starred):
+                    is_call = ast.Constant(isinstance(node, ast.Expr))
+                    call = self._flow(
+                        node, "extended", load(name), self.visit(more), self._site(node), is_call
+                    )
+                    done.append(at(node, ast.Assign([ast.Name(name, ast.Store())], call)))
                 case ast.If() | ast.For() | ast.While() | ast.With() | ast.Try() | ast.Match():
                     return done + self._compound(node, block[index + 1 :], later)
                 case _:

@@ -97,7 +97,7 @@ def _rewritten(code: CodeType, names: dict[str, Any]) -> CodeType:
         by_file = _FROM_SOURCE.setdefault(code, {})  # code from two files can be equal
         if code.co_filename not in by_file:
             by_file[code.co_filename] = from_source(code, runtime)
-        new = by_file[code.co_filename] or with_twins(code, names, runtime.twin)
+        new = by_file[code.co_filename] or with_twins(code, names)
         GENERATED.update(nested(new))
         return new
     constants = tuple(_rewritten(x, names) if isinstance(x, CodeType) else x for x in code.co_consts)

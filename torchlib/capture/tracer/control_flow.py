@@ -113,9 +113,7 @@ def _while_loop(
         return _finish(tracer, step, values, eager, condition.block, step.block, state)
 
 
-def _scan(
-    tracer: "Tracer", body: Any, state: Any, xs: Any, additional_inputs: Sequence[Any], **_: Any
-) -> Any:
+def scan(tracer: "Tracer", body: Any, state: Any, xs: Any, additional_inputs: Sequence[Any], **_: Any) -> Any:
     def eager(step: Any, carried: Any, sequences: Any) -> Any:
         rows = []
         for row in zip(*sequences):
@@ -152,7 +150,7 @@ def _associative_scan(
 
     state = [xs[0].new_ones((), dtype=torch.bool), *(x[0] for x in xs)]
     return pytree.tree_unflatten(
-        _scan(tracer, step, state, xs, additional_inputs)[len(state) :], structures[0]
+        scan(tracer, step, state, xs, additional_inputs)[len(state) :], structures[0]
     )
 
 
@@ -165,8 +163,8 @@ def _under_autocast(_tracer: "Tracer", *args: Any) -> Any:
 _HIGHER_ORDER: dict[str, Callable[..., Any]] = {
     "cond": _cond,
     "while_loop": _while_loop,
-    "scan": _scan,
-    "map_impl": lambda tracer, body, xs, others: _scan(tracer, body, [], xs, others),
+    "scan": scan,
+    "map_impl": lambda tracer, body, xs, others: scan(tracer, body, [], xs, others),
     "associative_scan": _associative_scan,
     "flex_attention": lambda _, *args: flex_attention(*args),
     "wrap_with_autocast": _under_autocast,

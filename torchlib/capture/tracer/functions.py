@@ -30,7 +30,7 @@ _PLAIN_KINDS = {torch.Tensor, Traced, torch.nn.Parameter}
 _OWN_KINDS = (Rows, sparse.Coordinates, quantized.Quantized)
 _MAKERS: dict[Any, Callable[..., Any]] = {
     torch.sparse_coo_tensor: sparse.from_entries,
-    torch.quantize_per_tensor: quantized.quantize,
+    **quantized.FUNCTIONS,
 }
 
 

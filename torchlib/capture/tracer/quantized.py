@@ -1,6 +1,7 @@
 """PyTorch's eager int8 tensors and modules, as QuantizeLinear and DequantizeLinear around float ops."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from torchlib._torch import decomposed_quantization_ops, pytree, untraced
+from torchlib.capture.tracer import control_flow
 from torchlib.capture.tracer.numbers import active
 
 F = torch.nn.functional
@@ -186,6 +188,69 @@ def _linear_dynamic(x: Tensor, packed: Any, reduce_range: bool = False) -> Tenso
     return F.linear(_rounded_on_its_own_range(x, reduce_range), *_unpacked(packed))
 
 
+def _lstm_step(of_input: Tensor, of_state: Tensor, _h: Tensor, c: Tensor) -> list[Tensor]:
+    entering, kept, new, leaving = (of_input + of_state).chunk(4, -1)
+    c = kept.sigmoid() * c + entering.sigmoid() * new.tanh()
+    return [leaving.sigmoid() * c.tanh(), c]
+
+
+def _gru_step(of_input: Tensor, of_state: Tensor, h: Tensor) -> list[Tensor]:
+    (a, b, c), (p, q, r) = of_input.chunk(3, -1), of_state.chunk(3, -1)
+    new = (c + (a + p).sigmoid() * r).tanh()
+    return [(h - new) * (b + q).sigmoid() + new]
+
+
+def _one_direction(
+    step: Callable[..., list[Tensor]], x: Tensor, state: list[Tensor], layer: Any
+) -> list[Tensor]:
+    """The last state, and then the outputs. The state is rounded anew in each step, so no native op will do."""
+    with untraced():
+        kind, _, _, flags, (for_input, for_state) = layer.__getstate__()[0]
+    linear = (
+        _IN_FLOATS["linear"]
+        if "fp16" in kind
+        else functools.partial(_linear_dynamic, reduce_range=any(flags))
+    )
+
+    def body(*operands: Tensor) -> list[Tensor]:
+        *before, of_input = operands
+        after = step(of_input, linear(before[0], for_state), *before)
+        return [*after, after[0]]
+
+    return control_flow.scan(active(), body, state, [linear(x, for_input)], ())
+
+
+def _recurrent(
+    step: Any, x: Tensor, state: Any, layers: Any, *settings: Any, **options: Any
+) -> tuple[Tensor, ...]:
+    if len(settings) != 6 or not options.get("use_dynamic", True):
+        refuse("a recurrent layer on packed sequences")
+    *_, is_bidirectional, is_batch_first = settings
+    x, states, lasts = x.transpose(0, int(is_batch_first)), [state] if torch.is_tensor(state) else state, []
+    for first in range(0, len(layers), 1 + is_bidirectional):
+        outputs = []
+        for at in range(first, first + 1 + is_bidirectional):
+            ordered = lambda y, is_backward=at > first: y.flip(0) if is_backward else y
+            *last, y = _one_direction(step, ordered(x), [part[at] for part in states], layers[at])
+            outputs, lasts = [*outputs, ordered(y)], [*lasts, last]
+        x = torch.cat(outputs, -1)
+    return x.transpose(0, int(is_batch_first)), *map(torch.stack, zip(*lasts))
+
+
+def _observed(x: Tensor, is_observing: Tensor, is_rounding: Tensor, *args: Any) -> Tensor:
+    """The fake quantisation of a model from quantisation-aware training."""
+    _, _, scale, zero_point, _, least, most, axis, is_per_channel = args[:9]
+    if is_observing.item():
+        active().refuse(
+            "its quantisation observers are still on", "Apply torch.ao.quantization.disable_observer."
+        )
+    if not is_rounding.item():
+        return x.clone()
+    if is_per_channel:
+        return torch.fake_quantize_per_channel_affine(x, scale, zero_point, axis, least, most)
+    return torch.fake_quantize_per_tensor_affine(x, scale, zero_point, least, most)
+
+
 def _batch_norm(x: Tensor, weight: Any, bias: Any, mean: Tensor, variance: Tensor, eps: float) -> Tensor:
     return F.batch_norm(x, mean, variance, weight, bias, eps=eps)
 
@@ -216,8 +281,19 @@ _OF_FLOATS: dict[str, Callable[..., Tensor]] = {
 }
 
 
+FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    **dict.fromkeys((torch.quantize_per_tensor, torch.ops.aten.quantize_per_tensor.default), quantize),
+    torch.ops.aten.quantized_lstm: functools.partial(_recurrent, _lstm_step),
+    torch.ops.aten.quantized_gru: functools.partial(_recurrent, _gru_step),
+    torch.fused_moving_avg_obs_fake_quant: _observed,
+}
+"""Those that take float tensors."""
+
+
 def call(name: str, *args: Any, **kwargs: Any) -> Any:
     """An op of `torch.ops.quantized`."""
+    if name == "relu6":
+        return F.hardtanh(args[0], 0, 6, *args[1:], **kwargs)
     plain = name if name == "leaky_relu" else name.replace("_relu", "")
     activation = F.relu if plain != name else lambda y: y
     if plain in _OF_FLOATS:

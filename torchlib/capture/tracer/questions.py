@@ -62,7 +62,7 @@ class Questions:
         self.is_trying_out = False
         """Set while `lookahead` runs an arm, which must leave nothing on record."""
         self.spelling: Spelling = "example"
-        self.has_spelled = False
+        self.has_spelled = self.has_held_weights = False
         self.may_fork: Callable[[Number], bool] = lambda _: False
         self._seen: set[int] = set()
         self._examined: Facts | None = None
@@ -107,10 +107,15 @@ class Questions:
                     return outcome
             if (general := self._general_outcome(condition, frame, tested)) is not None:
                 return general
+        if condition.depends == Depends.WEIGHTS < self.tracer.rewriting.least_kept and not self.is_trying_out:
+            self.has_held_weights = True
+            self.hold(condition, condition.hint, reason)
+            return bool(condition.hint)
+        is_kept = condition.depends >= self.tracer.rewriting.least_kept
         is_the_model_s = (
             tested is not None or cannot_keep or reason == SQUEEZE or not self.tracer.gives_cpp_sizes
         )
-        if is_the_model_s and reason.startswith((BRANCH, SQUEEZE)) and condition.depends > Depends.NOTHING:
+        if is_the_model_s and reason.startswith((BRANCH, SQUEEZE)) and is_kept:
             if reason != SQUEEZE:
                 self.ask_for_rewriting()
             if not self.is_trying_out and self.may_fork(condition):
@@ -230,6 +235,7 @@ class Questions:
         if self.is_trying_out:
             raise lookahead.GiveUp
         self.ask_for_rewriting()
+        self.has_held_weights |= number.depends == Depends.WEIGHTS
         if self.tracer.is_decomposing and (number.depends == Depends.VALUES or number.known_hint is None):
             raise UnsupportedError("it depends on the values of a tensor")
         with untraced():

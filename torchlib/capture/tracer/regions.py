@@ -10,7 +10,7 @@ from torchlib._torch import untraced
 from torchlib.capture.aliasing import Cell
 from torchlib.capture.recording import Block, Step
 from torchlib.capture.rewriting.sites import Misjudged, Site
-from torchlib.capture.tracer.numbers import Number
+from torchlib.capture.tracer.numbers import Depends, Number
 from torchlib.graph import scopes
 from torchlib.graph.context import builder
 from torchlib.graph.value import Scope, Value
@@ -29,8 +29,8 @@ class Rewriting:
     """By the place of a site, what went wrong in each trace that kept it."""
     forks: bool = False
     """Whether the trace is prepared to call the model again, in each arm of a branch."""
-    keeps_sizes: bool = True
-    """False if a branch or a loop on sizes is only to be checked."""
+    least_kept: Depends = Depends.SIZES
+    """A branch or a loop that depends on less is only checked. Weights decide the same way on every call."""
 
 
 class Region:

@@ -47,6 +47,13 @@ class Coordinates:
 
     matmul = __matmul__ = mm
 
+    def mul(self, factor: Any) -> "Coordinates":
+        if (torch.is_tensor(factor) and factor.dim()) or type(factor) is Coordinates:
+            _refuse("an elementwise product")
+        return Coordinates(self.places, self.entries * factor, self.shape)
+
+    __mul__ = __rmul__ = mul
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or not hasattr(Tensor, name):
             raise AttributeError(name)
@@ -102,8 +109,15 @@ def _add_product(bias: Tensor, a: Any, b: Any, *, beta: Any = 1, alpha: Any = 1)
     return alpha * _product(a, b) + (beta * bias if beta else 0)
 
 
-def _method(name: str, x: Any) -> Any:
-    return getattr(_coordinates(x), name)()
+def _linear(x: Tensor, weight: Any, bias: Tensor | None = None) -> Tensor:
+    rows = _product(x.reshape(-1, x.shape[-1]), _coordinates(weight).t()).view(*x.shape[:-1], weight.shape[0])
+    return rows if bias is None else rows + bias
+
+
+def _method(name: str, x: Any, *args: Any) -> Any:
+    if not is_sparse(x):
+        _refuse(f"{name} with an operand")
+    return getattr(_coordinates(x), name)(*args)
 
 
 def from_entries(indices: Any, values: Any, size: Any = None, *, dtype: Any = None, **_: Any) -> Coordinates:
@@ -119,6 +133,10 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
         (Tensor.mm, Tensor.matmul, Tensor.__matmul__, torch.ops.aten._sparse_mm.default), _product
     ),
     **dict.fromkeys((torch.addmm, torch.sparse.addmm), _add_product),
-    **{getattr(Tensor, name): functools.partial(_method, name) for name in ("to_dense", "t", "coalesce")},
+    **{
+        getattr(Tensor, name): functools.partial(_method, name)
+        for name in ("to_dense", "t", "coalesce", "mul")
+    },
+    torch.nn.functional.linear: _linear,
 }
 """Those that take a sparse tensor."""

@@ -46,9 +46,10 @@ class Squeezed(View):
         shape, strides = (tuple(numbers[axis] for axis in kept) for numbers in whole.example[:2])
         apply, probe = lambda x: op.Squeeze(x, self.dropped), lambda x: x.squeeze(self.dropped)
         view = ViewOp(aten.squeeze.dims, [self.dropped], {}, apply, probe, whole.cell)
-        super().__init__(
-            apply(whole.cell.read()), Example(shape, strides, whole.example.dtype), whole.cell, view
-        )
+        # The op fails at other sizes, so it is only emitted where it is read, after the question.
+        unmade = Value(whole.example.dtype, tuple(map(whole.cell.value.size, kept)), builder().scope)
+        super().__init__(unmade, Example(shape, strides, whole.example.dtype), whole.cell, view)
+        self.version = -1
         self.is_asked = False
 
     def read(self) -> Value:
