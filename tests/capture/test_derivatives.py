@@ -64,7 +64,7 @@ def through_a_branch(x):
         func.vmap(func.jacrev(NET)),
         func.vmap(func.hessian(lambda x: NET[:3](x).sum())),
         lambda x: torch.autograd.functional.jacobian(NET, x),
-        lambda x: torch.autograd.functional.hessian(lambda x: NET[:3](x).sum(), x),
+        lambda x: torch.autograd.functional.hessian(lambda x: NET[:3](x).sum(), x[0]),
         lambda x: func.jvp(NET, (x,), (x.cos(),))[1],
         lambda x: torch.autograd.functional.jacobian(lambda x: NET(x).sum(0), x),
     ],

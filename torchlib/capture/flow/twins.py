@@ -328,12 +328,10 @@ def _joining(original: Function) -> Function:
     return twin
 
 
-def _jacobian(order: int, func: Function, inputs: Any, create_graph: bool = False, *_: Any, **__: Any) -> Any:
+def _jacobian(func: Function, inputs: Any, create_graph: bool = False, *_: Any, **__: Any) -> Any:
     """All rows at once, where the original would loop over them."""
     args = inputs if isinstance(inputs, tuple) else (inputs,)
-    for _order in range(order):
-        func = torch.func.jacrev(func, tuple(range(len(args))) if isinstance(inputs, tuple) else 0)
-    result = func(*args)
+    result = torch.func.jacrev(func, tuple(range(len(args))) if isinstance(inputs, tuple) else 0)(*args)
     return result if create_graph else pytree.tree_map(torch.detach, result)
 
 
@@ -401,12 +399,7 @@ _TWINS: dict[int, Function] = {
         id(kind): _of_a_type(kind, kind.dtype)
         for kind in (torch.FloatTensor, torch.LongTensor, torch.IntTensor)
     },
-    **{
-        id(function): functools.partial(_jacobian, order)
-        for order, function in enumerate(
-            (torch.autograd.functional.jacobian, torch.autograd.functional.hessian), 1
-        )
-    },
+    id(torch.autograd.functional.jacobian): _jacobian,
     id(torch.cat): _joining(torch.cat),
     id(torch.stack): _joining(torch.stack),
     id(torch.split): _cutting("split", torch.split),

@@ -203,7 +203,7 @@ def _gru_step(of_input: Tensor, of_state: Tensor, h: Tensor) -> list[Tensor]:
 def _one_direction(
     step: Callable[..., list[Tensor]], x: Tensor, state: list[Tensor], layer: Any
 ) -> list[Tensor]:
-    """The last state, and then the outputs. The state is rounded anew in each step, so no native op will do."""
+    """The last state, then the outputs. The state is rounded anew in each step, so no native op will do."""
     with untraced():
         kind, _, _, flags, (for_input, for_state) = layer.__getstate__()[0]
     linear = (

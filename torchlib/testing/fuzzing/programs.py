@@ -176,7 +176,10 @@ _COMPOUNDS = (
         "for i in range(N):\nS",
     ),
     *("for i in range(K, len(A), 2):\nS", "for i, row in enumerate(A):\nS", "for i in range(3):\nS"),
-    *("for i in reversed(range(N)):\nS\nelse:\nS", "i = 0\nwhile i < 4 and (Q):\n    i += 1\nS"),
+    *(
+        "for i in reversed(range(N)):\nS\nelse:\nS",
+        "rounds = 0\nwhile rounds < 4 and (Q):\n    i = rounds = rounds + 1\nS",
+    ),
     "def inner(y):\n    if Q:\n        return y[K:]\n    y += 1\n    return y\nA = inner(A)",
     "items = [A]\nfor i in range(N):\nS\n    items.append(A)\nB = torch.stack(items, D)",
     "items = [A]\nfor i in range(N):\nS\n    if Q:\n        items.append(A * i)\nB = torch.cat(items, D)",
