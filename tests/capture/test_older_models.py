@@ -33,6 +33,7 @@ def layers():
     return nn.Linear(4, 5), nn.BatchNorm1d(5), nn.GELU(), nn.Dropout(), nn.LayerNorm(5)
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript")
 @pytest.mark.parametrize(
     "make",
     [

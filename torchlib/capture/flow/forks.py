@@ -16,10 +16,11 @@ from torchlib.capture.flow.heap import Heap, Unmergeable, watching_globals
 from torchlib.capture.recording import Step
 from torchlib.capture.rewriting.sites import Misjudged, Site
 from torchlib.capture.tracer.examples import Example
-from torchlib.capture.tracer.numbers import Number, active, wrap
+from torchlib.capture.tracer.numbers import Depends, Number, active, wrap
 from torchlib.capture.tracer.questions import Fork
+from torchlib.graph import sizes
+from torchlib.graph.algebra import Formula
 from torchlib.graph.context import builder, op
-from torchlib.graph.value import Value
 
 WHOLE_MODEL = Site(("the whole model",))
 MOST_NESTED = 3
@@ -38,18 +39,31 @@ def call(model: Callable[[], Results]) -> Results:
         return model()
     if rewriting.forks:
         return _Forks(model).results()
-    questions.may_fork = lambda _: builder().scope is builder().root
+    questions.may_fork = lambda condition: builder().scope is builder().root and _is_worth_it(condition)
     try:
         return model()
     finally:
         questions.may_fork = lambda _: False
 
 
+def _site() -> Site:
+    origin = active().locate()
+    return Site((*WHOLE_MODEL.place, origin.file, origin.line))
+
+
+def _is_worth_it(condition: Number) -> bool:
+    """Not if it has failed before, nor just to serve an empty tensor, which many models test for."""
+    test = negated.inputs[0] if (negated := condition.value.made_by("Not")) else condition.value
+    is_emptiness = sizes.relation(test) and Formula({}) in map(sizes.formula_of, test.node.inputs)
+    is_checked = is_emptiness and condition.depends == Depends.SIZES
+    return not is_checked and _site().place not in active().rewriting.misjudged
+
+
 class _Forks:
     def __init__(self, call: Callable[[], Results]) -> None:
         self.call, self.tracer, self.calls = call, active(), 0
-        self.declined: list[Value] = []
-        """The conditions whose arms could not be merged even so."""
+        self.site = WHOLE_MODEL
+        """That of the last test."""
         self.ranks: dict[Any, set[int]] = {}
 
     def results(self) -> Results:
@@ -57,12 +71,13 @@ class _Forks:
 
     def _run(self, depth: int) -> Results:
         while isinstance(outcome := self._until_a_fork(depth), Number):
-            uneven = self._uneven()
+            uneven, site = self._uneven(), self.site
             arm = lambda: self._run(depth + 1)
             try:
                 return merged_arms(wrap(outcome), arm, arm, WHOLE_MODEL, [self.call])
-            except Unmergeable:
-                self.declined += [outcome.value] * (self._uneven() == uneven)
+            except Unmergeable as error:
+                if self._uneven() == uneven:
+                    raise Misjudged(site, str(error)) from error
         return outcome
 
     def _uneven(self) -> set[Any]:
@@ -78,11 +93,8 @@ class _Forks:
 
         def may_fork(condition: Number) -> bool:
             is_allowed = depth < MOST_NESTED and self.calls < _MOST_CALLS and versions() == writes
-            return (
-                is_allowed
-                and builder().scope is scope
-                and not any(condition.value is x for x in self.declined)
-            )
+            self.site = _site()
+            return is_allowed and builder().scope is scope and _is_worth_it(condition)
 
         tracer.questions.may_fork = may_fork
         try:
@@ -117,15 +129,15 @@ def _unpacked(flat: torch.Tensor, shape: torch.Tensor) -> torch.Tensor:
     """The file declares the rank that it has in the example."""
     tracer = active()
     step = Step(
-        lambda x, sizes: x.reshape(sizes[sizes >= 0].tolist()),
+        lambda x, dims: x.reshape(dims[dims >= 0].tolist()),
         [flat, shape],
         {},
         tracer.locate(torch.reshape),
     )
     real = tracer.run(step)
     with untraced():
-        elements, sizes = (tracer.read(tracer.cell_of(x)) for x in (flat, shape))
-        value = op.Reshape(elements, op.Compress(sizes, sizes >= 0), allowzero=1)
+        elements, dims = (tracer.read(tracer.cell_of(x)) for x in (flat, shape))
+        value = op.Reshape(elements, op.Compress(dims, dims >= 0), allowzero=1)
         value.dims = (None,) * real.dim()
         step.result = tracer.tensor(value, Example.of(real), tracer.cell_of(flat).depends, real.device)
     tracer.record(step)

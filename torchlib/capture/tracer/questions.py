@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from torchlib._torch import untraced
 from torchlib.capture.origin import asking_frame
-from torchlib.capture.rewriting.sites import request, tests_identity
+from torchlib.capture.rewriting.sites import NeedsRewriting, request, tests_identity
 from torchlib.capture.tracer import lookahead
 from torchlib.capture.tracer.numbers import SYMBOLIC, Depends, Number
 from torchlib.capture.tracer.regions import varies_in_a_loop
@@ -64,6 +64,7 @@ class Questions:
         self.spelling: Spelling = "example"
         self.has_spelled = self.has_held_weights = False
         self.may_fork: Callable[[Number], bool] = lambda _: False
+        self._pending: NeedsRewriting | None = None
         self._seen: set[int] = set()
         self._examined: Facts | None = None
 
@@ -73,7 +74,7 @@ class Questions:
         `cannot_keep` tells why a branch or a loop on it has not stayed in the graph.
         """
         if number.is_bool():
-            return self.test(number, reason=reason)
+            return self.test(number, reason=BRANCH if reason is _PLAIN_NUMBER else reason)
         if (
             number.is_float() and number.recipe and number.depends == Depends.SIZES
         ):  # `math.sqrt(n / 2)` fixes `n`
@@ -139,10 +140,16 @@ class Questions:
 
     def ask_for_rewriting(self) -> None:
         if self.tracer.may_rewrite and not self.is_trying_out:
-            request(asking_frame(), self.tracer.rewriting.codes)
+            try:
+                request(asking_frame(), self.tracer.rewriting.codes)
+            except NeedsRewriting as need:
+                self._pending = need
+                raise
 
     def reconsider(self, error: Exception) -> None:
-        """A function that C++ has refused a symbolic flag can be rewritten to branch on it."""
+        """C++ may have made an error of a request to trace again, or have refused a symbolic flag."""
+        if self._pending:
+            raise self._pending
         if self.tracer.may_rewrite and isinstance(error, TypeError) and "Bool" in str(error):
             request([*traceback.walk_tb(error.__traceback__)][-1][0], self.tracer.rewriting.codes)
 
