@@ -7,6 +7,7 @@ import importlib.util
 import math
 import threading
 
+import numpy as np
 import pytest
 import torch
 
@@ -25,6 +26,7 @@ def kept(function):
 
 KEPT += [
     lambda x: x * 2 if x.shape[0] > 3 else x + 1,
+    lambda x: x * (np.float64(2) if len(x) > 3 else np.sqrt(9.0)),
     lambda x: x / x.sum() if x.sum() > 0 else x,
     lambda x: x + 100 * (bool(len(x) > 3) and bool(x.sum() < 0)),
     lambda x: x * (len(x) or 7) + (not x.sum() > 0),

@@ -50,6 +50,13 @@ def through_a_branch(x):
     return torch.autograd.grad(y.sum(), x)[0]
 
 
+@torch.enable_grad()
+def through_a_choice_of_leaves(x):
+    a, b = (y.detach().requires_grad_() for y in (x, x * 2))
+    y = (a if x.sum() > 0 else b).square() + a
+    return torch.autograd.grad(y.sum(), a)[0], y
+
+
 @pytest.mark.parametrize(
     "function",
     [
@@ -60,6 +67,7 @@ def through_a_branch(x):
         gradient(Snap.apply),
         by_backward,
         through_a_branch,
+        through_a_choice_of_leaves,
         func.grad(lambda x: NET(x).square().sum()),
         func.vmap(func.jacrev(NET)),
         func.vmap(func.hessian(lambda x: NET[:3](x).sum())),

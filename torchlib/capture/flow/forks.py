@@ -83,6 +83,13 @@ class _Forks:
     def _uneven(self) -> set[Any]:
         return {path for path, ranks in self.ranks.items() if len(ranks) > 1}
 
+    def _output(self, path: Any, y: Any) -> Any:
+        """Inside an If it needs a rank, so whatever a squeeze has left open is asked here."""
+        if not torch.is_tensor(y):
+            return y
+        self.ranks.setdefault(path, set()).add(y.dim())
+        return y.detach() if self.tracer.differentiates else y
+
     def _until_a_fork(self, depth: int) -> Results | Number:
         """The model's results, or else the condition at which it stopped. Its changes are then undone."""
         tracer, scope, heap = self.tracer, builder().scope, Heap([self.call])
@@ -96,20 +103,10 @@ class _Forks:
             self.site = _site()
             return is_allowed and builder().scope is scope and _is_worth_it(condition)
 
-        tracer.questions.may_fork = may_fork
+        tracer.questions.may_fork, heaps = may_fork, [heap, *(region.heap for region in tracer.regions)]
         try:
-            with watching_globals(
-                [heap, *(region.heap for region in tracer.regions)], tracer.identity_tests.note
-            ):
-                results = self.call()
-                for (
-                    path,
-                    y,
-                ) in results:
-                    if depth and torch.is_tensor(y):
-                        self.ranks.setdefault(path, set()).add(
-                            y.dim()
-                        )  # which asks what a squeeze has left open
+            with watching_globals(heaps, tracer.identity_tests.note):
+                results = [(path, self._output(path, y) if depth else y) for path, y in self.call()]
         except Fork as fork:
             heap.undo()
             return fork.condition

@@ -78,7 +78,7 @@ class Adaptable:
 
 def kind_of(x: Any) -> Kind | None:
     if isinstance(x, torch.Tensor):
-        if is_in_transform() or (active().differentiates and x.grad_fn):
+        if is_in_transform() or (active().differentiates and x.requires_grad):
             raise Mismatch("a derivative or a vmap would have to pass through it")
         example = active().cell_of(x).example
         python = type(x) if isinstance(x, Traced) else Traced
@@ -147,7 +147,7 @@ class Merger:
         known = [x for x in (a, b) if x is not Blank.UNSET]
         kinds = {kind_of(x) for x in known if x is not Blank.EMPTY}
         if len(kinds) == 1 and None not in kinds:
-            return self.leaf(_plain(a), _plain(b))
+            return self.leaf(a, b)
         first, kind = known[0], type(known[0])
         if known[1:] and kind is not type(b) and {kind, type(b)} != {tuple, torch.Size}:
             for grown in known if any(isinstance(x, Carrier) for x in known) else ():
@@ -241,7 +241,7 @@ class End(NamedTuple):
 def end_of(x: Any) -> End:
     """In the current scope."""
     if not isinstance(x, torch.Tensor):
-        number = node_of(x)
+        number = node_of(x := _plain(x))
         if not number.is_symbolic():
             return End(const(number.value, dtypes.NATURAL[number.kind]), number.depends, x, x)
         outcome = scopes.outcome_of(number.value) if number.is_bool() else None
