@@ -235,6 +235,14 @@ def extends_a_list_by_values(x):
 
 
 @needs_a_row
+def fills_a_list_of_nones(x):
+    steps = [None] * len(x)
+    for t, row in enumerate(x):
+        steps[t] = row + steps[t - 1] if t else row
+    return torch.stack(steps)
+
+
+@needs_a_row
 def grows_at_the_front(x):
     rows = []
     for t, row in enumerate(x):
@@ -291,6 +299,16 @@ def test_a_recurrence_is_one_plain_loop():
     (loop,) = (node for node in program.model.graph if node.op_type == "Loop")
     assert [node.op_type for node in loop.attributes["body"].value].count("Concat") == 1
     assert [*map(str, program.model.graph.outputs[0].shape)] == ["batch", "time", "3"]
+
+
+def test_a_list_that_is_filled_out_of_order_holds_its_length():
+    def model(x):
+        steps = [None] * len(x)
+        for t in range(len(x)):
+            steps[-1 - t] = x[t]
+        return torch.stack(steps)
+
+    assert assert_matches(model, INPUTS[0], dynamic=[{0: torch.export.Dim.AUTO}]).assumptions
 
 
 def test_each_round_draws_its_own_random_numbers():

@@ -13,6 +13,11 @@ def test_random_programs_match_eager(start):
     assert sum(finding.matched for finding in findings) > 100
 
 
+def test_odd_seeds_write_branches_and_loops():
+    text = "".join(generate(seed).source for seed in range(1, 40, 2))
+    assert all(word in text for word in ("elif", "while", "enumerate", "break", "continue", "append"))
+
+
 def test_a_seed_gives_one_program():
     assert generate(7) == generate(7) != generate(8)
 

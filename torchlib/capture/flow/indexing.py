@@ -10,8 +10,9 @@ import torch
 from torchlib.capture.flow.branches import choose, truth
 from torchlib.capture.flow.heap import Carrier, Heap
 from torchlib.capture.flow.lists import GrowingList, GrowingTuples, moved
-from torchlib.capture.rewriting.sites import Site
-from torchlib.capture.tracer.numbers import ACTIVE, Bool, active
+from torchlib.capture.flow.tracing import reasons_against
+from torchlib.capture.rewriting.sites import Misjudged, Site
+from torchlib.capture.tracer.numbers import ACTIVE, Bool, active, node_of
 from torchlib.capture.tracer.rows import Rows, insist
 from torchlib.capture.tracer.tensor import Traced
 
@@ -70,15 +71,47 @@ class _OneOf(Carrier):
         )
 
 
-def repeated(single: list[Any], count: Any) -> Any:
+def repeated(single: list[Any], count: Any, site: Site) -> Any:
     """`[x] * count`"""
-    if (
-        not isinstance(count, torch.SymInt)
-        or len(single) != 1
-        or not isinstance(single[0], torch.Tensor | int | float | tuple)
-    ):
+    if not isinstance(count, torch.SymInt) or len(single) != 1 or reasons_against(site, active()):
+        return single * count
+    if single[0] is None:
+        return _Preallocated(torch.sym_max(count, 0), GrowingList(site))
+    if not isinstance(single[0], torch.Tensor | int | float | tuple):
         return single * count
     return Rows(torch.sym_max(count, 0), lambda _: single[0], lambda: single * count, list)
+
+
+class _Preallocated(Rows, Carrier):
+    """`[None] * length`, to be filled in order."""
+
+    kind = list
+
+    def __init__(self, length: Any, items: GrowingList) -> None:
+        self.length, self.items = length, items
+
+    def _require(self, condition: Any) -> None:
+        if (node_of(condition).hint, active().is_off_example()) == (False, False):
+            raise Misjudged(self.items.site, "it is not filled in order")
+        torch._assert(condition, "a list is not filled in order")
+
+    def __setitem__(self, index: Any, x: Any) -> None:
+        self._require(isinstance(index, int) and index == self.items.length)
+        self.items.append(x)
+
+    def at(self, index: Any) -> Any:  # type: ignore[override]
+        self._require(index < self.items.length)
+        return self.items.at(index)
+
+    def frozen(self) -> GrowingList:
+        self._require(self.items.length == self.length)
+        return self.items.frozen()
+
+    def fixed(self) -> list[Any]:  # type: ignore[override]
+        return self.frozen().fixed()
+
+    def joined_by(self, function: Any, *args: Any, **kwargs: Any) -> Any:
+        return self.frozen().joined_by(function, *args, **kwargs)
 
 
 def extended(items: Any, more: Any, site: Site, is_call: bool) -> Any:

@@ -140,7 +140,7 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
 def _type(*args: Any, **kwargs: Any) -> Any:
     if len(args) == 1 and isinstance(args[0], SYMBOLIC):
         return args[0].node.kind
-    return type(*args, **kwargs)
+    return args[0].kind if len(args) == 1 and isinstance(args[0], Rows) else type(*args, **kwargs)
 
 
 def _flag(x: Any) -> Any:

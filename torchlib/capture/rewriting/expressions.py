@@ -86,7 +86,7 @@ class Expressions(ast.NodeTransformer):
             case ast.BinOp(ast.List([_]) as single, ast.Mult(), count) | ast.BinOp(
                 count, ast.Mult(), ast.List([_]) as single
             ):
-                return self.flow(node, "repeated", single, count)
+                return self.flow(node, "repeated", single, count, self.site(node))
         return node
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
