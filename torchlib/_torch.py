@@ -138,7 +138,7 @@ def module_tables(module: torch.nn.Module) -> tuple[dict[str, Any], ...]:
 def unwrapped(module: torch.nn.Module) -> torch.nn.Module:
     """The module that `torch.compile` or a data-parallel wrapper stands for."""
     wrappers = torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel
-    inner = module.module if isinstance(module, wrappers) else module._modules.get("_orig_mod")
+    inner = module.module if isinstance(module, wrappers) else module_tables(module)[2].get("_orig_mod")
     return module if inner is None else unwrapped(inner)
 
 
