@@ -318,6 +318,11 @@ def test_an_arm_that_raises_is_a_check_with_its_message():
             program(*inputs)
 
 
+def test_an_arm_that_could_only_fail_is_a_check():
+    model = lambda x: x.view(-1, len(x)) if len(x) == 0 else x.T
+    assert assert_matches(model, *INPUTS[:4], dynamic=N).assumptions
+
+
 def test_an_assertion_in_an_arm_is_checked_only_there():
     def model(x):
         if x.sum() < 0:

@@ -137,6 +137,13 @@ def is_nested(x):
 
 
 @total
+def has_a_range_that_is_sure_to_be_empty(x):
+    for step in range(min(int(x.sum()), 0)):
+        x = x + step
+    return x
+
+
+@total
 def swaps(x):
     state = [x.new_zeros(3), x.new_ones(3)]
     for row in x:

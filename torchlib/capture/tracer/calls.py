@@ -138,10 +138,16 @@ class Call:
         if tracer.is_off_example():
             if values is None:
                 raise refusal(tracer.blockers)
+            if self._fails_at_every_size():  # a runtime would not even load it
+                raise RuntimeError(f"{name_of(step.target)} does not take these sizes")
             self.is_imagined = True
             is_view = any(result.alias_info for result in schema_of(step.target).returns)
             return _imagined(values, self.expected(math.inf), 0 if is_view else None)
         return examples.describe_results(tracer.run(step), tracer.real(self.tensors))
+
+    def _fails_at_every_size(self) -> bool:
+        shape = self.args[1] if base_name(self.step.target) in ("view", "reshape") else None
+        return type(shape) is list and {0, -1} <= {size for size in shape if type(size) is int}
 
     def probe(self, x: torch.Tensor) -> Any:
         """A view op on `x` in place of its first argument."""

@@ -22,7 +22,7 @@ class Rows:
     __class__ = property(lambda self: self.kind)  # type: ignore[assignment]
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.fixed())
+        return map(self.at, range(self.length)) if type(self.length) is int else iter(self.fixed())
 
     def __len__(self) -> int:
         return int(self.length)

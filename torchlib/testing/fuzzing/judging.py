@@ -25,7 +25,10 @@ class Verdict(enum.StrEnum):
     )
 
 
-_REFUSALS = {"can only be": Verdict.FIXED, "cannot be kept": Verdict.UNMERGED}
+_REFUSALS = {
+    **dict.fromkeys(("can only be", "an arm that the example does not take needs"), Verdict.FIXED),
+    **dict.fromkeys(("cannot be kept", "differs from one round of a loop to the next"), Verdict.UNMERGED),
+}
 
 
 class Finding(NamedTuple):
