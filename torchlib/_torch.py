@@ -17,7 +17,7 @@ from torch import _guards
 from torch._C import _disabled_torch_function_impl as no_torch_function
 from torch._C._functorch import is_batchedtensor as is_batched
 from torch._decomp import decomposition_table
-from torch._ops import HigherOrderOperator, OpOverload
+from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
 from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 from torch._refs.linalg import matrix_norm as traceable_matrix_norm
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
@@ -55,7 +55,40 @@ _AUTOGRAD = functools.reduce(torch._C.DispatchKeySet.__or__, map(torch._C.Dispat
 MODULE_CALL = torch.nn.Module._call_impl.__code__
 """The code that is on the stack while a module runs, with the module as `self`."""
 is_in_transform = torch._C._are_functorch_transforms_active
+is_untraced = torch._C._is_torch_function_all_disabled
 make_wrapper = torch.Tensor._make_wrapper_subclass
+
+
+SCRIPTED = (torch._C.ScriptFunction, torch._C.ScriptMethod)
+
+
+def op_with_schema(text: str) -> Any:
+    """The overload that a node of a TorchScript graph calls, or None."""
+    with contextlib.suppress(RuntimeError, AttributeError):
+        schema = torch._C.parse_schema(text)
+        namespace, _, name = schema.name.partition("::")
+        return getattr(getattr(getattr(torch.ops, namespace), name), schema.overload_name or "default")
+    return None
+
+
+def quantized_op_name(function: Any) -> str | None:
+    """ "linear" for `torch.ops.quantized.linear` and its overloads."""
+    packet = function.overloadpacket if isinstance(function, OpOverload) else function
+    is_quantized = isinstance(packet, OpOverloadPacket) and packet._qualified_op_name.startswith(
+        "quantized::"
+    )
+    return packet.__name__ if is_quantized else None
+
+
+def decomposed_quantization_ops() -> Any:
+    import torch.ao.quantization.fx._decomposed  # which defines them
+
+    return torch.ops.quantized_decomposed
+
+
+def builtin_of(name: str) -> Any:
+    """The function that `torch.nn.functional` calls for an op."""
+    return getattr(torch._C._nn, name)
 
 
 def schema_of(target: Any) -> Any:
@@ -105,7 +138,7 @@ def module_tables(module: torch.nn.Module) -> tuple[dict[str, Any], ...]:
 def unwrapped(module: torch.nn.Module) -> torch.nn.Module:
     """The module that `torch.compile` or a data-parallel wrapper stands for."""
     wrappers = torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel
-    inner = module.module if isinstance(module, wrappers) else module._modules.get("_orig_mod")
+    inner = module.module if isinstance(module, wrappers) else module_tables(module)[2].get("_orig_mod")
     return module if inner is None else unwrapped(inner)
 
 
@@ -150,14 +183,15 @@ class untraced:
 
 
 @contextlib.contextmanager
-def intercepting(functions: Any, ops: Any) -> Iterator[None]:
+def intercepting(functions: Any, ops: Any, with_autograd: bool = False) -> Iterator[None]:
     """Send this thread's torch functions to one mode, and its ATen calls to another.
 
     A dispatch mode's own `__enter__` sets globals, which two threads would leave set for good.
     """
     included = torch._C._dispatch_tls_local_include_set()
     excluded = torch._C._dispatch_tls_local_exclude_set().remove(_Key.Python).remove(_Key.PythonTLSSnapshot)
-    with torch._C._ForceDispatchKeyGuard(included, excluded | _AUTOGRAD), torch._C._EnableTorchFunction():
+    excluded = excluded - _AUTOGRAD if with_autograd else excluded | _AUTOGRAD
+    with torch._C._ForceDispatchKeyGuard(included, excluded), torch._C._EnableTorchFunction():
         torch._C._push_on_torch_dispatch_stack(ops)
         try:
             with functions:

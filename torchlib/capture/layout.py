@@ -16,6 +16,7 @@ import torch
 from torchlib.authoring import aten, known, op, require, size_max, size_min
 from torchlib.authoring.overload import name_of
 from torchlib.capture.aliasing import Cell, View, base_name, is_reshape, plain
+from torchlib.capture.rewriting.sites import Misjudged
 from torchlib.errors import UnsupportedError
 from torchlib.graph.value import Value
 from torchlib.ops.shape.axes import inverse_order
@@ -23,6 +24,17 @@ from torchlib.ops.shape.axes import inverse_order
 READS = {"aten::as_strided", "aten::as_strided_copy"}
 STRIDED = READS | {"aten::as_strided_scatter", "prims::as_strided_scatter"}
 COPIES_IF_NEEDED = {"contiguous", "reshape", "reshape_as", "flatten", "ravel"}
+ALWAYS_CONTIGUOUS = {
+    "contiguous",
+    "linear",
+    "matmul",
+    "mm",
+    "bmm",
+    "addmm",
+    "layer_norm",
+    "softmax",
+    "embedding",
+}
 _REINTERPRETS = {"conj", "_conj", "_neg_view", "mH", "matrix_H", "adjoint"}
 
 Fix = Callable[[Value], None]
@@ -46,6 +58,16 @@ def is_plain(cell: Cell) -> bool:
     )
 
 
+def _require_known(cell: Cell) -> None:
+    if cell.unknown_layout:
+        raise Misjudged(cell.unknown_layout, "it decides a memory layout that the model depends on")
+
+
+def _makes_contiguous(cell: View) -> bool:
+    """At the sizes at which it copies too."""
+    return base_name(cell.view.target) == "contiguous" and not cell.view.kwargs
+
+
 def _dense_strides(shape: Sequence[Any], order: Sequence[int]) -> list[Any]:
     later = lambda axis: order[order.index(axis) + 1 :]
     return [math.prod(shape[other] for other in later(axis)) for axis in range(len(shape))]
@@ -56,6 +78,7 @@ class Layout:
     fix: Fix
 
     def strides(self, cell: Cell) -> list[Any]:
+        _require_known(cell)
         shape, example = cell.value.shape, cell.example
         arguments = [each.view.args for each in cell.lineage() if isinstance(each, View)]
         if not _is_dynamic([*arguments, *(each.value.shape for each in cell.lineage())]):
@@ -65,15 +88,42 @@ class Layout:
                 return _dense_strides(shape, self._order(cell))
         elif name_of(cell.view.target) in READS:
             return plain(cell.view.args[1])
-        elif is_reshape(cell.view.target) and known(self.is_contiguous(cell.parent)):
+        elif _makes_contiguous(cell) or (
+            is_reshape(cell.view.target) and known(self.is_contiguous(cell.parent))
+        ):
             return _dense_strides(shape, range(len(shape)))
         elif (steps := self._steps(cell)) is not None:
             outer = self.strides(cell.parent)
             return [
                 sum(step[axis] * stride for step, stride in zip(steps, outer)) for axis in range(len(shape))
             ]
+        elif is_reshape(cell.view.target) and (regrouped := self._regrouped(cell)) is not None:
+            return regrouped
         self._fix_all(cell)
         return list(example.strides)
+
+    def _regrouped(self, cell: View) -> list[Any] | None:
+        """The strides of a reshape that splits axes, or merges axes that follow one another at every size."""
+        axes = [
+            axis
+            for axis in zip(cell.parent.value.shape, self.strides(cell.parent))
+            if not known(axis[0] == 1)
+        ]
+        shape, strides = [*cell.value.shape], list[Any]()
+        while shape and axes:
+            # The fewest last axes of each that hold as many elements. What is left at the end does too.
+            counts = sorted(itertools.product(range(1, len(axes) + 1), range(1, len(shape) + 1)), key=sum)
+            holds = lambda old, new: known(math.prod(n for n, _ in axes[-old:]) == math.prod(shape[-new:]))
+            is_first_alone = min(len(axes), len(shape)) > 1 and known(axes[0][0] == shape[0])
+            rest = len(axes) - is_first_alone, len(shape) - is_first_alone
+            old, new = next((pair for pair in counts if holds(*pair)), rest)
+            if not all(
+                known(outer == size * inner) for (_, outer), (size, inner) in itertools.pairwise(axes[-old:])
+            ):
+                return None
+            strides[:0] = [axes[-1][1] * step for step in _dense_strides(shape[-new:], range(new))]
+            del axes[-old:], shape[-new:]
+        return [*[math.prod(cell.value.shape)] * len(shape), *strides]
 
     def offset(self, cell: Cell) -> Any:
         """From the start of its owner."""
@@ -148,7 +198,7 @@ class Layout:
         """Translate a strided op on `cell`, whose owner holds `owner`. `args` are those after the tensor."""
         names = ["src"] * (name not in READS) + ["size", "stride", "storage_offset"]
         named = {key: plain(given) for key, given in (dict(zip(names, args)) | dict(kwargs)).items()}
-        holder = owner_of(cell)
+        _require_known(holder := owner_of(cell))
         if not holder.example.is_dense:
             raise UnsupportedError("it addresses the memory of a tensor that has gaps or overlaps")
         order, start, offset = self._order(holder), self.offset(cell), named.get("storage_offset")

@@ -4,6 +4,7 @@ import contextlib
 import linecache
 import os
 import sys
+import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from types import FrameType
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ _LIBRARY_FOLDERS = tuple(
     os.path.dirname(path) + os.sep for path in (torch.__file__, os.path.dirname(__file__), np.__file__)
 )
 _PACKAGE = _LIBRARY_FOLDERS[1]
+STANDARD_MODULES = sys.stdlib_module_names - {"__main__"}
 
 
 class Origin(NamedTuple):
@@ -31,9 +33,13 @@ class Origin(NamedTuple):
         return self.file and f"{self.file}:{self.line}: {linecache.getline(self.file, self.line).strip()}"
 
 
+def is_library(file: str) -> bool:
+    return file.startswith(_LIBRARY_FOLDERS)
+
+
 def users_line(frames: Iterable[tuple[str, int]]) -> tuple[str, int]:
     """The last file and line that belong to none of PyTorch, NumPy and torchlib."""
-    return next((f for f in reversed([*frames]) if not f[0].startswith(_LIBRARY_FOLDERS)), ("", 0))
+    return next((f for f in reversed([*frames]) if not is_library(f[0])), ("", 0))
 
 
 def asking_frame() -> FrameType:
@@ -42,6 +48,13 @@ def asking_frame() -> FrameType:
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
     return frame
+
+
+def model_frames() -> list[FrameType]:
+    """The running functions of the model, from the innermost."""
+    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]
+    outermost = max((at for at, frame in enumerate(frames) if frame.f_code is MODULE_CALL), default=0)
+    return [frame for frame in frames[:outermost] if not frame.f_code.co_filename.startswith(_PACKAGE)]
 
 
 @contextlib.contextmanager

@@ -61,11 +61,14 @@ class Capture:
         """The ids of the first values of the model's state."""
         self.returned: list[Any] = []
         """The model's own outputs, as it gave them."""
-        self.changes: Callable[[], Iterable[Change]] = tuple
-        """How the module's attributes differ from those that the trace began with."""
+        self.uncarried: list[Change] = []
+        """Those changes that are not the graph's state."""
         self._named: dict[tuple[Any, int], Value] = {}
         self._shapes: list[tuple[Value, Sequence[Any]]] = []
         """The inputs of dynamic size, each with the sizes that it is taken to have."""
+
+    def changes(self) -> Iterable[Change]:
+        return self.tracer.changes()
 
     def fingerprint(self) -> int:
         return fingerprint(self.builder.root, [y for _, y in self.outputs])
@@ -94,10 +97,11 @@ class Capture:
         """Trace `function`. Whatever goes wrong is reported with all other blockers."""
         tracer = self.tracer
         try:
-            with exporting(), tracer.tracing():
+            with exporting(), tracer.tracing(tracer.differentiates):
                 torch.clear_autocast_cache()
                 result = function()
         except Exception as error:
+            tracer.questions.reconsider(error)
             if error is tracer.bug and not tracer.blockers:
                 raise
             raise refusal(tracer.blockers or [_failure(error)]) from error
@@ -141,6 +145,8 @@ class Capture:
         value.dims = value.declared_dims = (*dims, *pair)
         traced = self.tracer.tensor(from_pair(value) if pair else value, example, Depends.VALUES, device)
         traced.cell.is_given = True
+        if self.tracer.differentiates:
+            traced.requires_grad_(x.requires_grad)
         self.cells[name] = traced.cell, traced.cell.value
         if torch.overrides.has_torch_function_unary(x):  # a subclass keeps its behaviour and its attributes
             traced = traced.as_subclass(type(x))

@@ -1,6 +1,8 @@
 """The mode that sees each torch function before PyTorch's C++ does."""
 
+import functools
 import types
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -13,16 +15,23 @@ from torchlib._torch import (
     is_differentiating,
     is_in_generic_scan,
     is_in_transform,
+    quantized_op_name,
 )
-from torchlib.capture.tracer import control_flow
-from torchlib.capture.tracer.methods import HANDLERS, refuse_derivative
+from torchlib.capture.tracer import control_flow, derivatives, quantized, sparse
+from torchlib.capture.tracer.methods import HANDLERS
 from torchlib.capture.tracer.plain_numbers import PlainNumbers, plain_places
+from torchlib.capture.tracer.rows import Rows
 from torchlib.capture.tracer.tensor import Traced
 
 if TYPE_CHECKING:
     from torchlib.capture.tracer.tracer import Tracer
 
 _PLAIN_KINDS = {torch.Tensor, Traced, torch.nn.Parameter}
+_OWN_KINDS = (Rows, sparse.Coordinates, quantized.Quantized)
+_MAKERS: dict[Any, Callable[..., Any]] = {
+    torch.sparse_coo_tensor: sparse.from_entries,
+    **quantized.FUNCTIONS,
+}
 
 
 class NeedsSizesInCpp(BaseException):  # not an Exception, which the model might catch
@@ -30,6 +39,20 @@ class NeedsSizesInCpp(BaseException):  # not an Exception, which the model might
 
     def __init__(self) -> None:
         self.is_in_generic_scan = is_in_generic_scan()
+
+
+def _stand_in(function: Any, kinds: Any, args: Any) -> Callable[..., Any] | None:
+    """What computes a function of sparse or quantised tensors, or of a list of dynamic length."""
+    if function in _MAKERS:
+        return _MAKERS[function]
+    if name := quantized_op_name(function):
+        return functools.partial(quantized.call, name)
+    if function in sparse.FUNCTIONS and any(map(sparse.is_sparse, args)):
+        return sparse.FUNCTIONS[function]
+    for kind in kinds:
+        if kind not in _PLAIN_KINDS and issubclass(kind, _OWN_KINDS):
+            return lambda *args, **kwargs: kind.__torch_function__(function, kinds, args, kwargs)
+    return None
 
 
 class Functions(TorchFunctionMode):
@@ -42,19 +65,27 @@ class Functions(TorchFunctionMode):
 
     def __torch_function__(self, function: Any, kinds: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if is_autograd_on():  # `torch.inference_mode(False)` turns it on again
+        if (
+            is_autograd_on() and not self.tracer.differentiates
+        ):  # `torch.inference_mode(False)` turns it on again
             with below_autograd():
                 return self.__torch_function__(function, kinds, args, kwargs)
         if is_in_transform():
             if is_differentiating():
-                refuse_derivative()
+                derivatives.need_autograd()
             self.tracer.need_sizes_in_cpp()
         if isinstance(function, HigherOrderOperator):
+            derivatives.refuse_through(f"the higher-order op {function.name()}", args)
             with self:
                 return control_flow.translate(self.tracer, function, args, kwargs)
+        if stand_in := _stand_in(function, kinds, args):
+            with self:
+                return stand_in(*args, **kwargs)
         if not _PLAIN_KINDS.issuperset(kinds):  # a subclass has the first word
             return self.call(function, args, kwargs)
-        if handler := HANDLERS.get(function):
+        if handler := HANDLERS.get(function) or (
+            self.tracer.differentiates and derivatives.HANDLERS.get(function)
+        ):
             with self:
                 return handler(*args, **kwargs)
         # The calls inside a Python function come here too. A method's call of `super()` would never get out.

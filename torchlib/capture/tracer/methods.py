@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.overrides import redispatch_function
 
 from torchlib._torch import is_in_transform, untraced
-from torchlib.capture.tracer import indexing, writes
+from torchlib.capture.tracer import derivatives, indexing, writes
 from torchlib.capture.tracer.numbers import ACTIVE, SYMBOLIC, Bool, Depends, Number, active, node_of, wrap
 from torchlib.capture.tracer.squeezing import Squeezed
 from torchlib.capture.tracer.tensor import Traced, shape_of
@@ -53,6 +53,7 @@ def _while_tracing(handler: Callable[..., Any], original: Callable[..., Any]) ->
             return original(self.outlived(), *args, **kwargs)
         return handler(self, *args, **kwargs)
 
+    method.__name__ = original.__name__
     return method
 
 
@@ -168,7 +169,7 @@ def _item(x: Tensor) -> Any:
     if is_in_transform() and not isinstance(x, Traced):
         return _natively(Tensor.item, x)
     with untraced():
-        if (count := math.prod(active().cell_of(x).example.shape)) != 1:
+        if (count := math.prod(active().cell_of(x).example.shape)) != 1 and not active().is_off_example():
             raise RuntimeError(f"a Tensor with {count} elements cannot be converted to Scalar")
     return active().call(aten.item.default, (x,), {})
 
@@ -240,9 +241,26 @@ def _deepcopy(x: Tensor, memo: dict[int, Any]) -> Tensor:
     return memo.setdefault(id(x), x.clone())
 
 
-@_handles(torch.autograd.grad, torch.autograd.backward, "backward")
-def refuse_derivative(*_: Any, **__: Any) -> None:
-    active().refuse("it takes a derivative inside forward", "Write the derivative with torch ops.")
+for _function in (torch.autograd.grad, torch.autograd.backward, Tensor.backward, torch._make_dual):
+    _handles(_function)(functools.partial(derivatives.differentiate, _function))
+
+
+def _wanting_gradients(function: Any, x: Tensor, requires_grad: bool = True) -> Any:
+    active().wants_gradients |= requires_grad
+    return _natively(function, x, requires_grad)
+
+
+def _asking_autograd(function: Any, x: Tensor) -> Any:
+    """Below autograd no result requires a gradient, which `jacobian` would take for a derivative of zero."""
+    if active().wants_gradients:
+        derivatives.need_autograd()
+    return _natively(function, x)
+
+
+for _function in (Tensor.requires_grad_, Tensor.requires_grad.__set__):
+    _handles(_function)(functools.partial(_wanting_gradients, _function))
+for _function in (Tensor.requires_grad.__get__, Tensor.grad_fn.__get__):
+    _handles(_function)(functools.partial(_asking_autograd, _function))
 
 
 @_handles(torch._assert)

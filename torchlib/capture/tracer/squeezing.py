@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING
 import torch
 
 from torchlib._torch import schema_of
-from torchlib.authoring import Value, from_pair, op, to_pair
+from torchlib.authoring import Value, builder, from_pair, op, to_pair
 from torchlib.capture.aliasing import Cell, View, ViewOp
 from torchlib.capture.recording import Step
 from torchlib.capture.tracer.examples import Example, is_pointwise
 from torchlib.capture.tracer.numbers import Depends, Number
+from torchlib.capture.tracer.questions import SQUEEZE
 from torchlib.capture.tracer.tensor import Traced
+from torchlib.graph.scopes import outcome_of
 
 if TYPE_CHECKING:
     from torchlib.capture.tracer.tracer import Tracer
@@ -33,25 +35,41 @@ class Squeezed(View):
 
     def __init__(self, tracer: "Tracer", whole: Traced, axes: list[int], step: Step) -> None:
         self.tracer, self.whole, self.axes, self.origin = tracer, whole, axes, step.origin
-        self.dropped = [axis for axis in axes if whole.example.shape[axis] == 1]
+        sure = {axis: outcome_of(op.Identity(whole.cell.value.size(axis) == 1)) for axis in axes}
+        x = step.args[0]
+        self.source: Traced = x if step.target in _SQUEEZES else x.cell.source
+        """A tensor of the shape of `whole` that is on record."""
+        self.dropped = [
+            axis for axis in axes if sure[axis] or (sure[axis] is None and whole.example.shape[axis] == 1)
+        ]
         kept = [axis for axis in range(len(whole.example.shape)) if axis not in self.dropped]
         shape, strides = (tuple(numbers[axis] for axis in kept) for numbers in whole.example[:2])
         apply, probe = lambda x: op.Squeeze(x, self.dropped), lambda x: x.squeeze(self.dropped)
         view = ViewOp(aten.squeeze.dims, [self.dropped], {}, apply, probe, whole.cell)
-        super().__init__(
-            apply(whole.cell.read()), Example(shape, strides, whole.example.dtype), whole.cell, view
-        )
+        # The op fails at other sizes, so it is only emitted where it is read, after the question.
+        unmade = Value(whole.example.dtype, tuple(map(whole.cell.value.size, kept)), builder().scope)
+        super().__init__(unmade, Example(shape, strides, whole.example.dtype), whole.cell, view)
+        self.version = -1
         self.is_asked = False
 
     def read(self) -> Value:
         if not self.is_asked:
-            tracer, self.is_asked = self.tracer, True
-            outer, tracer.origin = tracer.origin, self.origin
-            for axis in self.axes:
-                is_one = Number(self.whole.cell.value.size(axis) == 1, axis in self.dropped, Depends.SIZES)
-                tracer.questions.test(is_one, reason="squeeze gives another rank otherwise")
-            tracer.origin = outer
+            tracer, outer = self.tracer, self.tracer.origin
+            try:
+                tracer.origin = self.origin
+                for axis in self.axes:
+                    is_one, recipe = self.whole.cell.value.size(axis) == 1, (_is_one, (self.source, axis))
+                    tracer.questions.test(
+                        Number(is_one, axis in self.dropped, Depends.SIZES, recipe), reason=SQUEEZE
+                    )
+            finally:
+                tracer.origin = outer
+            self.is_asked = builder().scope is self.scope  # a check in an arm holds only there
         return super().read()
+
+
+def _is_one(x: torch.Tensor, axis: int) -> bool:
+    return x.shape[axis] == 1
 
 
 def squeeze(tracer: "Tracer", step: Step) -> Traced | None:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 import torch
@@ -22,21 +22,25 @@ from torchlib.capture.aliasing import Cell, base_name
 from torchlib.capture.blockers import CAPTURE, Blocker, blocker_at, refusal
 from torchlib.capture.origin import Locator, Origin
 from torchlib.capture.recording import Replay, Step, really_running
+from torchlib.capture.rewriting.sites import IdentityTests, Misjudged, Site
 from torchlib.capture.tracer import results, squeezing, translation, writes
 from torchlib.capture.tracer.calls import Call
 from torchlib.capture.tracer.examples import Example
 from torchlib.capture.tracer.functions import Functions, NeedsSizesInCpp
 from torchlib.capture.tracer.numbers import ACTIVE, Depends
 from torchlib.capture.tracer.questions import Questions
-from torchlib.capture.tracer.tensor import Traced
+from torchlib.capture.tracer.regions import Region, Rewriting
+from torchlib.capture.tracer.tensor import Traced, shape_of
 from torchlib.capture.weights import constant, weight
 from torchlib.errors import UnsupportedError
 from torchlib.graph import sizes
 from torchlib.graph.context import builder
-from torchlib.graph.value import Value
+from torchlib.graph.value import Scope, Value
 
 _CPU = torch.device("cpu")
 _LAYERS = ("linear", "conv1d", "conv2d", "conv3d")
+_CUTS = ("unbind", "split", "chunk")
+"""A rewritten function can loop over a dynamic number of their pieces."""
 _WITHOUT_SIZES = ("lift_fresh", "detach", "alias", "_local_scalar_dense", "item")
 """C++ calls these on its own account, and has computed nothing from a size for them."""
 
@@ -67,6 +71,12 @@ class _Ops(TorchDispatchMode):
             tracer.refuse(f"the higher-order op {target.name()} has no translation", "Use plain ops.")
         if not tracer.functions.is_calling and base_name(target) not in _WITHOUT_SIZES:
             tracer.need_sizes_in_cpp()  # TorchScript or an extension is making calls
+        if target is torch.ops.aten.size.default:  # from C++ that takes no symbolic sizes
+            return [*map(int, shape_of(args[0]))]
+        if tracer.differentiates and base_name(target) in ("view", "_unsafe_view") and type(args[1]) is list:
+            target = (
+                torch.ops.aten.reshape.default
+            )  # C++ has chosen a view by strides that are not the real ones
         return tracer.call(target, *tracer.functions.plain_numbers.restore(target, args, kwargs or {}))
 
 
@@ -91,15 +101,38 @@ class Tracer:
         """By id, the name of each of the model's tensors, and whether it is a weight."""
         self.held: dict[int, tuple[torch.Tensor, Cell]] = {}
         """By id, the real tensors that the model has used."""
+        self.unpacked: dict[int, tuple[Any, ...]] = {}
+        """By id, each sparse or packed weight, with the plain tensors that it is made of."""
+        self.scripted: dict[Any, Any] = {}
+        """By its graph, the Python form of each TorchScript function. All traces of an export share it."""
         self.inputs: list[tuple[Any, Any]] = []
         """Each input, with its real example."""
         self.steps: list[Step] = []
         self.blockers: list[Blocker] = []
         self.bug: Exception | None = None
         """The last error of a translation that was not a refusal."""
+        self.changes: Callable[[], Iterable[Any]] = tuple
+        """How the module's attributes differ from those that the trace began with."""
+        self.failed: list[Call] = []
+        """The calls that have raised an error."""
+        self.outer: Tracer | None = None
+        """That whose op this one decomposes."""
         self.origin: Origin | None = None
         """Where calls come from, if the call stack would not tell."""
         self.advance: Callable[[], Any] = lambda: None
+        self.rewriting, self.identity_tests = Rewriting(), IdentityTests()
+        self.differentiates = False
+        """Whether the model runs above autograd, which then splits composite ops and records their pieces."""
+        self.wants_gradients = False
+        """Whether the model has set `requires_grad` on a tensor."""
+        self.may_rewrite = False
+        """Whether the trace can be made again, with more functions rewritten."""
+        self.regions: list[Region] = []
+        """The arms and loop bodies that the trace is in."""
+        self.sites: dict[Scope, Site] = {}
+        """Those of all regions so far."""
+        self.repeats = 0
+        """How many of the open branches trace what follows them in both arms."""
         self._replay: Replay | None = None
         self._once_written: set[int] = set()
 
@@ -114,9 +147,27 @@ class Tracer:
             self.is_running = was_running
             self.locator.forget()
 
-    def tracing(self) -> Any:
+    def tracing(self, with_autograd: bool = False) -> Any:
         """Inside, this thread's calls of PyTorch come to the tracer."""
-        return intercepting(self.functions, _Ops(self))
+        return intercepting(self.functions, _Ops(self), with_autograd)
+
+    def is_off_example(self) -> bool:
+        """Whether the trace is in an arm that the example does not take. Its sizes need not fit there."""
+        if self.outer:
+            with self.outer.active():
+                return self.outer.is_off_example()
+        return not all(region.is_taken() for region in self.regions)
+
+    def hold_what_has_failed(self, start: int = 0) -> None:
+        """The model has gone on after these errors, so it has caught them."""
+        calls, self.failed = self.failed[start:], self.failed[:start]
+        for call in calls:
+            outer, self.origin = self.origin, call.step.origin
+            try:
+                for operand in call.operands:
+                    self.questions.fix(operand, "the model catches an error that other sizes might not raise")
+            finally:
+                self.origin = outer
 
     def need_sizes_in_cpp(self) -> None:
         if self.is_dynamic and not self.gives_cpp_sizes:
@@ -158,6 +209,8 @@ class Tracer:
         return self.held[id(x)][1]
 
     def read(self, cell: Cell) -> Value:
+        if cell.base.stale:
+            raise Misjudged(cell.base.stale, "a later write shows which tensor is its result")
         for doubt in cell.base.doubts:
             if (not doubt.side_of(cell)) in doubt.written:
                 writes.settle(self, doubt)
@@ -165,7 +218,9 @@ class Tracer:
         if value is None:
             raise UnsupportedError("it uses a result that only training needs, and that is not translated")
         if sizes.facts().equals and value.dims:
-            value.narrow_dims(tuple(map(sizes.settled, value.dims)))
+            dims = tuple(map(sizes.settled, value.dims))
+            if not self.regions or cell.example.admits([n if type(n) is int else None for n in dims]):
+                value.narrow_dims(dims)
         return value
 
     def sizes_of(self, x: Traced) -> Value | None:
@@ -190,8 +245,9 @@ class Tracer:
     def _caught_up(self) -> Replay:
         if self.is_decomposing:
             raise UnsupportedError("it depends on the values of a tensor")
+        sure = next((region.start for region in self.regions if not region.is_taken()), len(self.steps))
         self._replay = self._replay or Replay(self.inputs, self.is_written)
-        self._replay.catch_up(self.steps)
+        self._replay.catch_up(self.steps, sure)
         return self._replay
 
     def is_written(self, x: Any) -> bool:
@@ -262,7 +318,8 @@ class Tracer:
                 raise refusal(self.blockers) from error
             return results.stand_ins(call, expected)
         except Exception as error:
-            if not self.is_decomposing and call.expected(math.inf) is None:
+            self.failed.append(call)
+            if not self.is_decomposing and call.expected(math.inf) is None and not self.is_off_example():
                 call.really_expected()  # PyTorch's own error, if the arguments are at fault
             self.bug = error
             raise
@@ -282,6 +339,8 @@ class Tracer:
                 raise
             return self.translate(call)
         for check in builder().scope.checks[checks:]:
+            if base_name(target) in _CUTS:
+                self.questions.ask_for_rewriting()
             self.questions.learn_from(check, f"{name} needs it")
         return values
 
@@ -312,7 +371,10 @@ class Tracer:
             return
         for size, hint in zip(value.shape, example.shape):
             if type(size) is not int:
-                self.is_dynamic = size.is_size = True
+                self.is_dynamic = True
+                size.is_size |= (
+                    size.scope is builder().scope or not self.regions
+                )  # it may be so only in this arm
                 if size.formula is None:
                     sizes.name_size(size)
                 if size.hint is None:
