@@ -4,8 +4,9 @@ BIN := .venv/bin
 READY := .venv/.ready
 OLDEST := .venv/oldest-onnxruntime
 WEB := .venv/onnxruntime-web
+VISION := .venv/vision
 
-.PHONY: bench fuzz nightly portability demo test lint
+.PHONY: libraries test-vision bench fuzz nightly portability demo test lint
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -18,6 +19,18 @@ $(OLDEST): | $(READY)
 $(WEB): | $(READY)
 	npm install --silent --ignore-scripts --prefix $@ onnxruntime-web
 
+# torchvision needs a torch of its own.
+$(VISION): pyproject.toml
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet torch==2.14.1 torchvision==0.29.1 timm "transformers>=5" pytest --editable ".[cpu]"
+	touch $@
+
+test-vision: $(VISION)
+	$(VISION)/bin/python -m pytest tests/ops/test_detection.py tests/models/test_libraries.py $(ARGS)
+
+libraries: $(VISION)
+	$(VISION)/bin/python -m torchlib.testing.libraries -j 2 --least 0.95 $(ARGS)
+
 demo: $(READY)
 	$(BIN)/python examples/demo.py
 
@@ -29,7 +42,7 @@ REPORT ?= build/nightly
 nightly: $(READY)
 	$(BIN)/python -m torchlib.testing $(if $(findstring --mode,$(ARGS)),,--mode static dynamic extreme) \
 		--report $(REPORT) $(addprefix --baseline ,$(wildcard $(REPORT)/results.json)) --fail-on regression $(ARGS)
-	$(if $(ARGS),,$(MAKE) fuzz portability)
+	$(if $(ARGS),,$(MAKE) fuzz portability libraries)
 
 # Other programs each day. A failure prints its seed.
 fuzz: $(READY)

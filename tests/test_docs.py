@@ -7,7 +7,9 @@ import pytest
 ROOT = pathlib.Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/usage.md", "docs/migrating.md", "docs/custom-ops.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/usage.md", "docs/migrating.md", "docs/custom-ops.md", "docs/control-flow.md"]
+)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
     assert blocks

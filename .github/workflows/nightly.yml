@@ -46,6 +46,16 @@ jobs:
           versions: ${{ matrix.versions }}
       - run: python -m torchlib.testing.fuzzing --seed "$(date +%Y%m%d)00000" --count 20000
 
+  libraries:
+    runs-on: ubuntu-latest
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: make libraries
+
   portability:
     runs-on: ubuntu-latest
     timeout-minutes: 60

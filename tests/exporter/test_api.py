@@ -87,7 +87,7 @@ def test_a_dimension_of_1_in_the_example_stays_dynamic():
 
 def test_a_model_that_cannot_be_captured():
     with pytest.raises(torchlib.CaptureError):
-        export(lambda x: x if x.sum() > 0 else -x, (X,))
+        export(lambda x: x if x.sum() > 0 else None, (X,))
 
 
 def test_tied_weights_are_stored_once():

@@ -174,4 +174,4 @@ def test_verify_keeps_a_size_that_is_the_sum_of_two_others():
 
 def test_verify_reports_a_size_that_only_pytorch_accepts():
     with pytest.warns(torchlib.AssumptionWarning, match="PyTorch accepts the sizes {'batch': 1}"):
-        export(lambda x: x * (2 if x.shape[0] > 2 else 3), (R(4),), (BATCH,), verify=True)
+        export(lambda x: x if x.shape[0] > 2 else x.long(), (R(4),), (BATCH,), verify=True)

@@ -41,10 +41,8 @@ def test_squeeze_does_not_keep_an_axis_that_eager_drops():
     axes, returned = [{0: "n"}], lambda x: (x.squeeze().sigmoid(), x.squeeze(0))
     assert_matches(returned, (R(3, 1),), (R(1, 1),), (R(0, 1),), dynamic=axes)
     used = lambda x: x.squeeze(0).sum(0)
-    with pytest.raises(Exception, match="check failed"):
-        assert_matches(used, (R(3, 2),), dynamic=axes)(R(1, 2))
-    with pytest.raises(torchlib.ExportError, match="n can only be 1, because squeeze"):
-        assert_matches(used, (R(1, 2),), dynamic=axes)
+    assert_matches(used, (R(3, 2),), (R(1, 2),), dynamic=axes)
+    assert_matches(used, (R(1, 2),), (R(3, 2),), dynamic=axes)
 
 
 @pytest.mark.parametrize("entry", ENTRY_POINTS)

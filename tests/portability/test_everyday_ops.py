@@ -173,3 +173,14 @@ def test_empty_results_keep_their_shape(dtype):
     program = assert_matches(f, args)
     if dtype != torch.bfloat16:  # which NumPy cannot hand over
         runtimes.assert_runs_alike(runtimes.openvino, program, Function(f), args)
+
+
+@pytest.mark.parametrize("mode", ["constant", "reflect"])
+def test_padding_only_when_needed_takes_no_branch(mode):
+    def f(x):
+        if (extra := 6 - x.size(2)) > 0:
+            x = F.pad(x, (0, extra), mode)
+        return x * 2
+
+    program = assert_matches(f, *((torch.randn(2, 3, n),) for n in (5, 4, 6, 9)), dynamic=[{2: "n"}])
+    assert oddities(program) == []

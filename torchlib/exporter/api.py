@@ -206,9 +206,7 @@ def _example(
 
 
 def _check_arguments(model: Any, opset: Any, expand: Collection[str], others: Mapping[str, Any]) -> None:
-    if not isinstance(model, torch.nn.Module | torch.export.ExportedProgram) or isinstance(
-        model, torch.jit.ScriptModule
-    ):
+    if not isinstance(model, torch.nn.Module | torch.export.ExportedProgram):
         raise TypeError(
             f"the model must be a torch.nn.Module or an ExportedProgram, not {type(model).__name__}"
         )

@@ -114,7 +114,7 @@ def _eager(program: Program, module: torch.nn.Module, args: Any, kwargs: Any) ->
     try:
         for _ in range(2 if _count_state(program) else 1):
             positional, named = containers.replaced((args, kwargs), copy)
-            with torch.no_grad(), torch.random.fork_rng():
+            with torch.set_grad_enabled(program.capture.tracer.differentiates), torch.random.fork_rng():
                 calls.append([copy(*result) for result in containers.results(module(*positional, **named))])
             snapshot.restore_inputs()
         return calls

@@ -14,7 +14,7 @@ from torchlib.graph.inference import Type
 from torchlib.graph.pruning import Prunable
 from torchlib.graph.scopes import computed, is_visible, lifted
 from torchlib.graph.tensors import as_size, const, known, reshape, size_max
-from torchlib.graph.value import Node, Scope, Value, count_uses, same_size
+from torchlib.graph.value import Node, Scope, Value, count_uses, entries, same_size
 
 _NUMBERS = (torch.int64, torch.float64, torch.bool)
 _CHECKS = Type(torch.int64, ())
@@ -27,7 +27,10 @@ def join(condition: Value, arms: Sequence[Scope], pairs: Sequence[tuple[Value, V
 
     def outside(a: Value, b: Value) -> Any:
         number = _merged_number(condition, arms, a, b) if a.dims == () and a.dtype in _NUMBERS else None
-        return a if a is b else common.get((id(a), id(b))) if number is None else _value(number)
+        if a is b or number is not None:
+            return a if a is b else _value(number)
+        same = common.get((id(a), id(b)))
+        return _padded_by_either(condition, arms, a, b) if same is None else same
 
     results = [outside(*pair) for pair in pairs]
     left, has_checks = [at for at, y in enumerate(results) if y is None], any(arm.checks for arm in arms)
@@ -70,6 +73,19 @@ def _merged_number(condition: Value, arms: Sequence[Scope], *pair: Any) -> Any:
         if candidate is not None and a is not None and b is not None and other.facts.is_zero(a - b):
             return candidate
     return None if any(x is None for x in outside) else _select(condition, *map(_value, outside))
+
+
+def _padded_by_either(condition: Value, arms: Sequence[Scope], a: Value, b: Value) -> Value | None:
+    """`pad(x, n) if condition else x`  ->  `pad(x, n if condition else 0)`"""
+    for padded, x, order in ((a, b, 1), (b, a, -1)):
+        node = padded.made_by("Pad")
+        if not node or node.inputs[0] is not x or (amounts := entries(node.inputs[1])) is None:
+            continue
+        merged = [as_size(_merged_number(condition, arms, *(n, 0)[::order])) for n in amounts]
+        operands = [y for y in (x, *node.inputs[2:]) if y is not None]
+        if all(n is not None for n in merged) and all(is_visible(y.scope) for y in operands):
+            return op.Pad(x, merged, *node.inputs[2:], **node.attributes)
+    return None
 
 
 def _select(condition: Value, a: Value, b: Value) -> Value:

@@ -71,6 +71,23 @@ def _size(x: Tensor, dim: int | None = None) -> Any:
     return shape_of(x) if dim is None else shape_of(x)[dim]
 
 
+@_handles(torch.nn.functional.instance_norm)
+def _instance_norm(
+    input: Tensor,
+    running_mean: Any = None,
+    running_var: Any = None,
+    weight: Any = None,
+    bias: Any = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """The Python function also rejects a single pixel. At dynamic sizes that check outweighs the layer."""
+    return torch.instance_norm(
+        input, weight, bias, running_mean, running_var, use_input_stats, momentum, eps, False
+    )
+
+
 @_handles("numel", "nelement", torch.numel, aten.sym_numel.default, aten.sym_numel)
 def _numel(input: Tensor) -> Any:
     return math.prod(shape_of(input))

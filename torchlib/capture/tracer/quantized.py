@@ -226,9 +226,10 @@ def _recurrent(
     if len(settings) != 6 or not options.get("use_dynamic", True):
         refuse("a recurrent layer on packed sequences")
     *_, is_bidirectional, is_batch_first = settings
-    x, states, lasts = x.transpose(0, int(is_batch_first)), [state] if torch.is_tensor(state) else state, []
+    x, states = x.transpose(0, int(is_batch_first)), [state] if torch.is_tensor(state) else state
+    lasts: list[Any] = []
     for first in range(0, len(layers), 1 + is_bidirectional):
-        outputs = []
+        outputs: list[Tensor] = []
         for at in range(first, first + 1 + is_bidirectional):
             ordered = lambda y, is_backward=at > first: y.flip(0) if is_backward else y
             *last, y = _one_direction(step, ordered(x), [part[at] for part in states], layers[at])

@@ -104,12 +104,22 @@ def _reshape(x: Value, shape: Value, allowzero: int = 0) -> Value | None:
     if same_dims(dims, x.dims):
         return x
     fixed = _constant_shape(x, dims)
+    if fixed is None and (ones := _extra_ones(dims, x.dims)):
+        return op.Unsqueeze(x, ones)
+    if fixed is None and (ones := _extra_ones(x.dims, dims)):
+        return op.Squeeze(x, ones)
     if fixed is None:
         return builder().add("Reshape", [x, shape], {"allowzero": 1})
     result = builder().add("Reshape", [x, const(fixed, torch.int64)], {})
     if result.scope is builder().scope and result.const is None:
         result.dims = builder().resolve(result, dims)
     return result
+
+
+def _extra_ones(longer: Any, shorter: Any) -> list[int] | None:
+    """The axes of size 1 in `longer`, if those are all that it has beyond `shorter`."""
+    ones = [at for at, size in enumerate(longer) if same_size(size, 1)]
+    return ones if same_dims([size for size in longer if not same_size(size, 1)], shorter) else None
 
 
 def _constant_shape(x: Any, dims: Any) -> list[int] | None:
