@@ -3,8 +3,10 @@
 import argparse
 import collections
 import concurrent.futures
+import contextlib
 import multiprocessing
 import os
+import resource
 import warnings
 from collections.abc import Sequence
 
@@ -13,6 +15,9 @@ import torch
 
 from torchlib.testing.fuzzing.judging import Finding, judge, shrink
 from torchlib.testing.fuzzing.programs import generate, other_sizes
+
+_MEMORY_LIMIT = 6 << 30
+"""A loop may double a tensor in each round. Eager PyTorch then raises an error, and that size is left out."""
 
 
 def fuzz(seed: int) -> Finding:
@@ -37,6 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     torch.set_num_threads(1)
     onnxruntime.set_default_logger_severity(4)
     warnings.simplefilter("ignore")
+    with contextlib.suppress(ValueError):  # a lower limit is in force
+        resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_LIMIT, _MEMORY_LIMIT))
     counts, matched = collections.Counter[str](), 0
     with concurrent.futures.ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork")) as pool:
         for finding in pool.map(fuzz, range(options.seed, options.seed + options.count), chunksize=10):

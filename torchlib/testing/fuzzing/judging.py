@@ -50,10 +50,12 @@ def _eager(program: Program, sizes: Mapping[str, int]) -> dict[Any, torch.Tensor
     ]  # `unsqueeze_` changes a tensor's shape, but not the caller's data
     try:
         results = [torch.as_tensor(y) for y in program.module()(*arguments)]
+        if not all(map(is_tame, results)):
+            return None
     except Exception:
         return None
     updated = {f"{name}.updated": x for name, x in zip(program.inputs, aliases)}
-    return dict(enumerate(results)) | updated if all(map(is_tame, results)) else None
+    return dict(enumerate(results)) | updated
 
 
 def judge(program: Program, others: Sequence[Mapping[str, int]]) -> Finding:

@@ -277,9 +277,9 @@ def _run(program: Program) -> dict[str, Any] | None:
     try:
         for statement in program.statements:
             exec(statement, variables)
+        return own() if all(map(is_tame, own().values())) else None
     except (RuntimeError, IndexError, TypeError, ValueError, ZeroDivisionError, NameError, AttributeError):
         return None
-    return own() if all(map(is_tame, own().values())) else None
 
 
 def is_tame(x: Any) -> bool:
