@@ -413,3 +413,13 @@ def test_a_setting_that_an_arm_changes_for_good_is_checked():
 
     (assumption,) = assert_matches(Windows(), *INPUTS[:4], dynamic=N).assumptions
     assert (assumption.condition, "window" in assumption.reason) == ("n >= 3", True)
+
+
+def test_an_attribute_that_an_arm_sets_on_a_tensor():
+    def f(x):
+        x.factor = 1
+        if x.sum() > 0:
+            x.factor = 2
+        return x * x.factor
+
+    assert_matches(f, (torch.ones(2),), (-torch.ones(2),))

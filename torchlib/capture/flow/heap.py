@@ -19,6 +19,7 @@ import torch
 from torchlib._torch import is_untraced
 from torchlib.capture.origin import STANDARD_MODULES, following, model_frames
 from torchlib.capture.tracer.numbers import SYMBOLIC
+from torchlib.capture.tracer.tensor import Traced
 
 _DEEPEST = 6
 """How many containers deep to look below a variable or a module."""
@@ -53,8 +54,17 @@ class _Names:
     names: list[str]
 
 
+@dataclasses.dataclass(eq=False)
+class _Attributes:
+    """Those that the model has set on a tensor. They may come and go, unlike `_Names`."""
+
+    owner: torch.Tensor
+
+
 def contents(x: Any) -> Contents:
     kind = type(x)
+    if kind is _Attributes:
+        return {name: y for name, y in vars(x.owner).items() if name not in Traced.__annotations__}
     if kind is types.CellType:
         with contextlib.suppress(ValueError):
             return {None: x.cell_contents}
@@ -76,6 +86,10 @@ def fill(x: Any, new: Contents) -> None:
         x.cell_contents = new[None]
         if new[None] is Blank.UNSET:
             del x.cell_contents
+    elif kind is _Attributes:
+        for name in contents(x).keys() - new.keys():
+            del vars(x.owner)[name]
+        vars(x.owner).update(new)
     elif kind is _Names:
         is_dict, old = type(x.owner) is dict, contents(x)
         for name, value in ((name, value) for name, value in new.items() if value is not old[name]):
@@ -131,7 +145,12 @@ class Heap:
 
     def _visit(self, x: Any, name: str, depth: int) -> None:
         kind = type(x)
-        if kind in _SIMPLE or id(x) in self._seen or issubclass(kind, (torch.Tensor, *SYMBOLIC)):
+        if kind in _SIMPLE or id(x) in self._seen or issubclass(kind, SYMBOLIC):
+            return
+        if issubclass(kind, torch.Tensor):
+            if (key := ("attributes", id(x))) not in self._seen and depth <= _DEEPEST:
+                self._seen[key] = None
+                self._save(_Attributes(x), name, depth + 1)
             return
         if issubclass(kind, torch.nn.Module):
             self.of_modules.add(id(vars(x)))
