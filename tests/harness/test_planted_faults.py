@@ -109,7 +109,7 @@ def test_the_extreme_mode_plants_nan():
 
 def test_rejections_are_counted_apart():
     calls = lambda make: [(make(2), "eager"), (make(2), "export"), (make(2), "")]
-    how = {"eager": lambda x: x.view(3), "export": lambda x: x if x.sum() > 0 else -x, "": lambda x: x * 2}
+    how = {"eager": lambda x: x.view(3), "export": lambda x: x if x.sum() > 0 else None, "": lambda x: x * 2}
     result = run(opinfo("picky", lambda x, key: how[key](x), calls))
     assert [s.outcome for s in result.pairs[0].samples] == ["rejected", "refused", "pass"]
     assert not result.ok

@@ -69,7 +69,7 @@ def kernels_after_quantising(program, inputs, is_static, folder):
         ("CNN, batch norm", True, {"QLinearConv", "NhwcMaxPool"}, {"Conv", "FusedConv", "MaxPool"}),
         ("Llama, cached", False, {"MatMulIntegerToFloat"}, set()),
         ("Qwen3, cached", False, {"DynamicQuantizeMatMul"}, set()),
-        ("feature pyramid", True, {"QLinearConv"}, set()),
+        ("feature pyramid", True, {"QLinearAdd"}, set()),
         ("LSTM", False, {"DynamicQuantizeLSTM"}, {"LSTM"}),
     ],
 )

@@ -9,6 +9,8 @@ import torch
 from torchlib.graph.context import builder, op
 from torchlib.graph.value import Care, Complex, Value, same_size
 
+_LONGEST_STORED = 2**13
+
 
 def native(op_type: str, *inputs: Any, **named: Any) -> Any:
     """Emit an op that no target is to work round, for a caller that knows its kernel to suit these values."""
@@ -83,8 +85,8 @@ def iota(count: Any) -> Value:
 
 
 def stored_iota(count: Any) -> Value:
-    """As `iota`, but a constant however long it is, so that float64 work on it is done at export."""
-    return const(np.arange(count)) if is_static(count) else iota(count)
+    """As `iota`, but a constant up to a greater length, so that float64 work on it is done at export."""
+    return const(np.arange(count)) if is_static(count) and count <= _LONGEST_STORED else iota(count)
 
 
 def reshape(x: Value, shape: Sequence[Any]) -> Value:

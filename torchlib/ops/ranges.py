@@ -15,14 +15,12 @@ from torchlib.authoring import (
     const,
     dtypes,
     iota,
-    known,
     op,
     stored_iota,
     torch_op,
 )
 
 _OVERLOADS = ("", ".Tensor_Tensor", ".Tensor_Scalar", ".Scalar_Tensor")
-_LONGEST_STORED = 2**16
 _LINSPACE = tuple(f"aten::linspace{overload}" for overload in _OVERLOADS)
 
 
@@ -119,7 +117,5 @@ def _count_out(count: Scalar, start: Scalar, step: Scalar, dtype: torch.dtype) -
     """Range would add up its steps, and their rounding errors. For integers, the step is truncated first."""
     wide = torch.int64 if dtype in dtypes.INTS else torch.float64
     length = as_size(cast(count, torch.int64))
-    index = (
-        stored_iota(length) if wide == torch.float64 and known(length <= _LONGEST_STORED) else iota(length)
-    )
+    index = stored_iota(length) if wide == torch.float64 else iota(length)
     return cast(cast(start, wide) + cast(step, wide) * cast(index, wide), dtype)

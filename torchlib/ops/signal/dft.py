@@ -101,7 +101,7 @@ class Transform:
     def powers(self, rows: Size, columns: Size, dtype: torch.dtype, scale: float | Value) -> Value:
         """The root of unity to the power of row times column."""
         roots = _phasors(stored_iota(self.n), self.n, dtype, self.sign, scale)
-        if is_static(rows, columns, self.n) and rows * columns <= _LARGEST_STORED:
+        if roots.real.const is not None and is_static(rows, columns) and rows * columns <= _LARGEST_STORED:
             return op.Gather(roots, np.outer(np.arange(rows), np.arange(columns)) % self.n)
         exponents = reshape(iota(rows)[:, None] * iota(columns), [rows * columns]) % self.n
         return reshape(op.GatherElements(roots, exponents), [rows, columns])

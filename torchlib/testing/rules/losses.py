@@ -20,7 +20,9 @@ def one_target_a_row(sample: Sample) -> Sample | None:
 
 
 RULES = [
-    repair("torch_nn._linear_cross_entropy_*", one_target_a_row),
+    repair(
+        ["torch_nn._linear_cross_entropy_*", "nn.functional.linear_cross_entropy.chunked*"], one_target_a_row
+    ),
     repair("nn.functional.ctc_loss", labels_in_range),
     repair(["nn.functional.multi_margin_loss", "nn.functional.multilabel_margin_loss"], has_a_batch),
 ]
