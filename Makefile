@@ -22,7 +22,7 @@ $(WEB): | $(READY)
 # torchvision needs a torch of its own.
 $(VISION): pyproject.toml
 	$(PYTHON) -m venv $@
-	$@/bin/pip install --quiet torch==2.14.1 torchvision==0.29.1 timm "transformers>=5" pytest --editable ".[cpu]"
+	$@/bin/pip install --quiet torch==2.14.1 torchvision==0.29.1 timm "transformers>=5" pytest --editable ".[cpu,testing]"
 	touch $@
 
 test-vision: $(VISION)

@@ -16,7 +16,7 @@ def has_a_batch(sample: Sample) -> Sample | None:
 
 def one_target_a_row(sample: Sample) -> Sample | None:
     """Eager's chunked kernel does not look at the targets that it has no row for."""
-    return sample if len(sample.input) == len(sample.args[1]) else None
+    return sample if sample.input.dim() < 2 or len(sample.input) == len(sample.args[1]) else None
 
 
 RULES = [
