@@ -173,3 +173,12 @@ def test_an_example_that_is_a_buffer_is_not_confused_with_it():
 
     model, x = Shifted(3), torch.randn(3)
     torch.testing.assert_close(torchlib.export(model, (model.running_var,))(x)[0], model(x))
+
+
+def test_each_change_of_shape_reaches_the_tensor_that_contiguous_returned():
+    def f(x):
+        source = x.diagonal()
+        source.contiguous().unsqueeze_(1).unsqueeze_(1)
+        return source
+
+    assert_matches(f, (torch.ones(0, 5, 3),), dynamic=[dict.fromkeys(range(3), torch.export.Dim.AUTO)])

@@ -56,6 +56,8 @@ class Cell:
 
     doubts: Sequence[Any] = ()
     """The `layout.Doubt`s that involve this memory."""
+    tensors: Sequence[Any] = ()
+    """The traced tensors that are one object in eager mode, so that each takes on a change of shape."""
     has_views = False
     is_given = False
     """Whether it is an input, or a tensor that the model holds."""

@@ -157,10 +157,16 @@ def _change_shape(tracer: "Tracer", x: Any, changed: Traced) -> None:
         cell.base.has_views or not cell.is_row_major or cell.base.is_given
     ):
         raise UnsupportedError("it resizes memory that other tensors share")
-    for found in [each for each in cell.base.doubts if any(twin is x for twin in each.twins)]:
-        settle(tracer, found)
-        _change_shape(tracer, found.twins[found.twins[0] is x], changed)
-    rebind(tracer, x, changed)
+    same = [x, *cell.tensors]
+    for y in same:  # which grows
+        for found in [
+            each for each in tracer.cell_of(y).base.doubts if any(twin is y for twin in each.twins)
+        ]:
+            settle(tracer, found)
+            same += [twin for twin in found.twins if not any(twin is z for z in same)]
+    changed.cell.tensors = list({id(y): y for y in same}.values())
+    for y in changed.cell.tensors:
+        rebind(tracer, y, changed)
 
 
 def rebind(tracer: "Tracer", x: Any, other: Traced) -> None:
